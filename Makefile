@@ -1,0 +1,57 @@
+# `make` builds ./nnc; `make test` runs the tests. BUILD=dir keeps another configuration apart.
+BUILD ?= build
+PROGRAM ?= nnc
+CFLAGS ?= -O3 -g1
+PKG_CONFIG ?= pkg-config
+
+MACHINE := $(shell $(CC) -dumpmachine)
+ISAS := generic $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)
+ISA_FLAGS_avx2 := -mavx2 -mfma
+ISA_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512bf16 -mfma
+
+PACKAGES := jansson zlib libjpeg libexif spng libwebp libtiff-4 stb
+PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
+LIBRARIES := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lm -pthread
+
+C_FLAGS := -std=c11 -D_GNU_SOURCE -Isrc -Iinclude $(PACKAGE_FLAGS) -pthread -Wall -Wextra -Wshadow \
+           -ffp-contract=fast -fno-math-errno
+COMPILE = $(CC) $(C_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+KERNEL_SOURCES := $(wildcard src/cpu/kernels/*.c)
+CLI_SOURCES := $(wildcard src/cli/*.c)
+LIBRARY_SOURCES := $(filter-out $(CLI_SOURCES),$(wildcard src/*/*.c))
+LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o) \
+                   $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.c=$(BUILD)/$(isa)/%.o))
+TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/test_*.c))
+TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
+
+$(PROGRAM): $(CLI_SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/libnnc.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
+
+$(BUILD)/libnnc.a: $(LIBRARY_OBJECTS)
+	@rm -f $@
+	$(AR) qcs $@ $^
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE)
+
+# The kernels are one source, compiled once for each instruction set.
+define KERNEL_RULE
+$(BUILD)/$(1)/%.o: %.c
+	@mkdir -p $$(@D)
+	$$(COMPILE) $(ISA_FLAGS_$(1)) -DISA=$(1) -DISA_$(1)
+endef
+$(foreach isa,$(ISAS),$(eval $(call KERNEL_RULE,$(isa))))
+
+$(TESTS): %: %.o $(TEST_SUPPORT) $(BUILD)/libnnc.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -lcmocka -o $@
+
+test: $(PROGRAM) $(TESTS)
+	@for test in $(TESTS); do $$test || exit 1; done
+
+clean:
+	rm -rf $(BUILD) $(PROGRAM)
+
+.PHONY: test clean
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

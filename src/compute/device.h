@@ -1,0 +1,16 @@
+/* Where a net runs. */
+#pragma once
+
+#include "base/pool.h"
+#include "compute/tensor.h"
+
+typedef struct Backend Backend;
+
+typedef struct {
+    const Backend *backend;
+    Pool *pool;
+    const char *name;      /* the instruction set in use, such as "avx512" */
+    ElementType precision; /* what was asked for, if the device has it; otherwise f32 */
+} Device;
+
+void device_close(Device *device);

@@ -1,0 +1,14 @@
+/* What the help and the tests may know about layer types. */
+#pragma once
+
+#include "config/options.h"
+
+typedef struct {
+    const char *name;
+    const char *alias; /* darknet's short name, or NULL */
+    const char *summary;
+    const Option *options[4]; /* its own table, then those it shares, then NULL */
+} LayerHelp;
+
+int layer_type_count(void);
+LayerHelp layer_type_help(int index);

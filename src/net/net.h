@@ -1,0 +1,90 @@
+/*
+ * A layer list, ready to run:
+ *
+ *     net_create -> net_allocate -> net_initialize, or load values -> net_plan -> net_forward [->
+ * net_backward]
+ */
+#pragma once
+
+#include "compute/device.h"
+#include "config/options.h"
+#include "layers/parameter.h"
+
+typedef struct Net Net;
+
+typedef enum { NET_PREDICT, NET_TRAIN } NetMode;
+
+/* The [net] keys that give the input's shape: width, height, channels and inputs. */
+extern const Option net_options[];
+
+/*
+ * Builds the layers and checks their shapes, allocating nothing large. The config's automatic values must be
+ * written in already, and it must outlive the net. Keys of [net] that are not in net_options are left alone.
+ */
+Net *net_create(const Config *config, Device *device, Error *error);
+void net_destroy(Net *net);
+
+typedef struct {
+    const Parameter *list;
+    int count;
+    int64_t floats;   /* the length of the flat buffers */
+    float *values;    /* NULL before net_allocate */
+    float *gradients; /* NULL before the first plan for training; only parameters with a rate get one */
+} Parameters;
+
+const Parameters *net_parameters(const Net *net);
+bool net_allocate(Net *net, Error *error);
+void net_initialize(Net *net, uint64_t seed);
+
+/*
+ * Fuses layers and lays out memory for this mode and batch. Call it again to change either: that is quick,
+ * and memory only grows. It moves the buffers below. A plan for prediction keeps its own packed copy of the
+ * weights, so it must be made again after they change.
+ */
+bool net_plan(Net *net, NetMode mode, int batch, Error *error);
+
+/* The memory that net_allocate and that plan would take, without taking it. It ends the current plan. */
+bool net_measure(Net *net, NetMode mode, int batch, size_t *bytes, Error *error);
+
+/* For later plans: run every norm, activation, sum and pool as a pass of its own. It is the tests' reference.
+ */
+void net_disable_fusion(Net *net);
+
+/* Shapes are for the planned batch, or a batch of one. */
+Shape net_input_shape(const Net *net);
+Shape net_output_shape(const Net *net);
+/* Whether the net ends in a loss layer. Only then can it train. */
+bool net_has_loss(const Net *net);
+
+/* Host memory, in nnc's element order. Steps leave the input and the targets as they are. */
+float *net_input(Net *net);
+float *net_targets(Net *net); /* shaped like the output: for [softmax], a distribution for each sample */
+const float *net_output(const Net *net);
+const float *net_losses(const Net *net); /* one for each sample, after a forward pass with `scored` */
+
+typedef struct {
+    bool scored;      /* the targets are filled in */
+    uint64_t seed;    /* with `index`, decides what dropout drops */
+    uint64_t index;   /* counts forward passes since the run began */
+    float loss_scale; /* gradients are those of this times the sum of the losses */
+    bool accumulate;  /* add to the gradients instead of replacing them */
+} Pass;
+
+void net_forward(Net *net, const Pass *pass);
+void net_backward(Net *net, const Pass *pass);
+
+/* One cfg layer under the current plan, or for a batch of one. */
+typedef struct {
+    const char *type;
+    const char *name; /* NULL if it has none */
+    Shape output;
+    int64_t parameters;                       /* learned values, as PyTorch counts them */
+    double forward_flops, backward_flops;     /* by the direct method; a multiply-add is two */
+    double forward_bytes, backward_bytes;     /* tensors read and written */
+    bool fused;                               /* another layer does its work */
+    double forward_seconds, backward_seconds; /* totals since net_start_timing */
+} LayerReport;
+
+int net_layer_count(const Net *net);
+LayerReport net_layer_report(const Net *net, int index);
+void net_start_timing(Net *net);
