@@ -1,0 +1,43 @@
+/* The [net] keys that say how to train. */
+#pragma once
+
+#include "config/options.h"
+
+#include <stdint.h>
+
+typedef enum { OPTIMIZER_SGD, OPTIMIZER_ADAM, OPTIMIZER_ADAMW, OPTIMIZER_LAMB, OPTIMIZER_MUON } OptimizerKind;
+
+typedef enum {
+    POLICY_CONSTANT,
+    POLICY_STEP,
+    POLICY_STEPS,
+    POLICY_POLY,
+    POLICY_EXP,
+    POLICY_SIGMOID,
+    POLICY_SGDR,
+    POLICY_COSINE,
+    POLICY_ONECYCLE,
+} Policy;
+
+/* Each field is the key of the same name; train_options says what it means. */
+typedef struct {
+    int batch, subdivisions, seed;
+    int epochs, max_batches, min_batches;
+
+    OptimizerKind optimizer;
+    bool adam, nesterov;
+    float learning_rate, momentum, dampening, decay, B1, B2, eps, muon_rate, ema_alpha;
+
+    Policy policy;
+    int burn_in, step, sgdr_cycle, sgdr_mult;
+    float power, scale, gamma, peak, learning_rate_min;
+    Numbers steps, scales;
+} TrainSettings;
+
+extern const Option train_options[];
+
+/*
+ * Reads [net] and checks that its keys agree with each other. The length stays as written: max_batches is 0
+ * when the cfg counts in epochs, until length_resolve has run.
+ */
+bool train_settings_read(const Section *net, TrainSettings *settings, Error *error);

@@ -1,0 +1,32 @@
+/* One training step: forward, loss and backward for each subdivision of the batch, then the update. */
+#pragma once
+
+#include "train/optimizer.h"
+
+/* Fills the net's input and targets for a forward pass. Passes count from 0 over the whole run. */
+typedef bool FillBatch(void *context, int64_t pass, Error *error);
+
+typedef struct {
+    Net *net;
+    TrainSettings settings;
+    Optimizer *optimizer;
+    FillBatch *fill; /* NULL trains on whatever the net's input and targets hold */
+    void *context;
+    int64_t steps; /* taken so far */
+} Stepper;
+
+/* Makes the optimizer and plans the net, which must be allocated and have a loss. Close it either way. */
+bool stepper_open(Stepper *stepper, Net *net, Device *device, const TrainSettings *settings, Error *error);
+void stepper_close(Stepper *stepper);
+
+/* Plans the net for training again, after it has been used for something else. */
+bool stepper_plan(const Stepper *stepper, Error *error);
+
+typedef struct {
+    double loss; /* the mean over the batch, before the update */
+    double rate;
+    bool finite; /* the loss and every weight are */
+} StepResult;
+
+/* Fails only when `fill` does. */
+bool stepper_step(Stepper *stepper, StepResult *result, Error *error);
