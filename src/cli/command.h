@@ -1,0 +1,43 @@
+/* What the commands share. */
+#pragma once
+
+#include "compute/device.h"
+#include "config/options.h"
+
+#include <jansson.h>
+
+enum { STATUS_DONE, STATUS_FAILED, STATUS_USAGE, STATUS_SIGNAL = 128 /* plus the signal's number */ };
+
+/* A parsed command line. */
+typedef struct {
+    const char **operands;
+    int operand_count;
+    const char **overrides; /* key=value */
+    int override_count;
+    const void *flags; /* the command's own struct, filled in from its table */
+    bool json, quiet;
+    Device *device; /* from --device, --threads, --precision and NNC_ISA */
+} Invocation;
+
+typedef struct {
+    const char *name;
+    const char *usage; /* what follows the name, such as "WEIGHTS DATA [--split NAME]" */
+    const char *summary;
+    const Option *flags; /* the key `out` is the flag --out; an OPTION_FLAG takes no value */
+    size_t flags_size;
+    int min_operands, max_operands;
+    bool takes_overrides;
+    /* Returns the exit status. A message left in `error` is printed. */
+    int (*run)(const Invocation *invocation, Error *error);
+} Command;
+
+extern const Command train_command, predict_command, eval_command, info_command, bench_command, help_command;
+
+/* The option tables of [net], then NULL. */
+extern const Option *const net_section_tables[];
+
+/* Applies the key=value arguments, then refuses a [net] key that no table has. */
+bool apply_overrides(Config *config, const Invocation *invocation, Error *error);
+
+/* Writes one line to standard output, and releases the object. */
+void print_json(json_t *object);
