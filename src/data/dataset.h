@@ -1,0 +1,71 @@
+/*
+ * A labelled data set on disk, in whichever layout it came:
+ *
+ *     dataset_open -> [dataset_adopt_classes] -> dataset_hold_out -> loaders
+ */
+#pragma once
+
+#include "compute/tensor.h"
+#include "config/options.h"
+#include "data/folder.h"
+
+typedef struct {
+    int seed;         /* of the whole run: the held-out split, the order, augmentation and the weights */
+    float validation; /* the share of the training split to hold out, if the data has no such split */
+    bool shuffle;
+    int cache_mib;
+} DataSettings;
+
+/* The [net] keys seed, validation, shuffle and cache_mib. */
+extern const Option data_options[];
+
+typedef enum { SPLIT_TRAIN, SPLIT_VALIDATION, SPLIT_TEST, SPLIT_COUNT } SplitKind;
+
+extern const char *const split_names[SPLIT_COUNT + 1]; /* "train", "val", "test", NULL */
+
+/* Where samples are kept: image files, an array, or pictures in memory. See source.h. */
+typedef struct Source Source;
+
+typedef struct {
+    const Source *source;
+    int index; /* in the source */
+    int label;
+} Sample;
+
+typedef struct {
+    Sample *samples;
+    int count; /* 0 if there is no such split */
+} Split;
+
+typedef struct {
+    char *path;
+    const char *layout; /* such as "class folders" */
+    Names classes;
+    bool numbered; /* the data does not name its classes, so they are called "0", "1", ... */
+    bool unsplit;  /* it came in one piece, which is the training split */
+    bool held_out; /* dataset_hold_out made the validation split */
+    Split splits[SPLIT_COUNT];
+    Source *sources[SPLIT_COUNT];
+    uint64_t fingerprint; /* of names, labels and some of the content; the same wherever the data is moved */
+} Dataset;
+
+/* At least one split has samples, but not always the training split. */
+Dataset *dataset_open(const char *path, Error *error);
+void dataset_close(Dataset *dataset);
+
+/*
+ * The input that suits the data, for a batch of one: an image shape (the median size of some of the
+ * pictures; one channel if all those are grey), or an array's own shape.
+ */
+bool dataset_natural_shape(const Dataset *dataset, Shape *shape, Error *error);
+
+/* Renumbers the labels to match a model's classes: by name, or by number if either side has no names. */
+bool dataset_adopt_classes(Dataset *dataset, char *const *names, int count, Error *error);
+
+/* Moves a share of each class from training to validation, unless there is a validation split already. */
+void dataset_hold_out(Dataset *dataset, const DataSettings *settings);
+
+/* Such as "class folders, 10 classes: 630 train, 70 val (held out), 372 test". The caller frees both. */
+char *dataset_text(const Dataset *dataset);
+/* The file's path, or such as "x_train.npy[12]". */
+char *sample_name(const Sample *sample);

@@ -1,0 +1,29 @@
+/* Folder listings, in bytewise order and without the litter that file managers and archivers leave. */
+#pragma once
+
+#include "base/error.h"
+
+/* A list of strings that it owns. */
+typedef struct {
+    char **items;
+    int count;
+} Names;
+
+void names_free(Names *names);
+/* The index of that name, or -1. */
+int names_find(const Names *names, const char *name);
+
+/* The names directly inside one folder. Symbolic links count as what they point to. */
+typedef struct {
+    char *path;
+    Names folders, files;
+} Folder;
+
+bool folder_list(Folder *folder, const char *path, Error *error);
+void folder_free(Folder *folder);
+
+/* Whether the extension is that of an image format, supported or not, in any letter case. */
+bool has_image_extension(const char *name);
+
+/* Appends the path of every image in the folder and below it, a folder's own files first. */
+bool folder_find_images(const char *path, Names *paths, Error *error);
