@@ -1,0 +1,46 @@
+/* A net, with all that gives its inputs and outputs a meaning. */
+#pragma once
+
+#include "data/dataset.h"
+#include "data/preprocess.h"
+#include "formats/safetensors.h"
+#include "net/net.h"
+
+typedef struct {
+    int max_size;
+    float label_smooth_eps;
+} ModelSettings;
+
+/* The [net] keys of those names. */
+extern const Option model_options[];
+
+typedef struct TaskType TaskType;
+
+typedef struct {
+    Config *config; /* with the automatic values written in; it is saved as it stands */
+    ModelSettings settings;
+    Names classes; /* none when there was no data */
+    Preprocessing preprocessing;
+    uint64_t data_fingerprint; /* of the set that it learns from */
+    const TaskType *task;
+    Net *net;
+    Safetensors *file; /* where it came from, if it was restored */
+} Model;
+
+/*
+ * Builds the net without allocating it. Automatic values follow from the data; with NULL data they get
+ * stand-ins, and a notice. The config is the model's from here on, even on failure.
+ */
+Model *model_create(Config *config, const Dataset *dataset, Device *device, Error *error);
+
+/*
+ * The same, allocated and ready for step one. The weights come from the cfg's seed or, to fine-tune, from the
+ * model or run folder at `weights`, whose input also stands in for the data's. A head whose classes differ is
+ * reset, with a notice; any other misfit is an error.
+ */
+Model *model_start(Config *config, const Dataset *dataset, const char *weights, Device *device, Error *error);
+
+void model_destroy(Model *model);
+
+/* Copies the input's shape and preprocessing from another resolved config, where this one leaves them open. */
+void model_inherit_input(Config *config, const Config *source);
