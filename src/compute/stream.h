@@ -1,0 +1,84 @@
+/*
+ * Fusion. A kernel reads a tensor through a Source and writes one through a Sink. Each describes element-wise
+ * work that is done on the way, while the values are in cache, in place of a pass over memory.
+ * Every part is optional, and float vectors hold one value per channel.
+ */
+#pragma once
+
+#include "compute/activations.h"
+#include "compute/tensor.h"
+
+/* How a kernel slides along one axis. Tap t of output o is at o * stride - padding + t * dilation. */
+typedef struct {
+    int inputs, outputs;
+    int taps, stride, dilation, padding;
+} Slide;
+
+typedef struct {
+    Slide y, x;
+} Window;
+
+/* Which tap of its window a max pool took, in row-major order. */
+typedef uint16_t Choice;
+
+/* Reads as activation(data * scale + second * second_scale + shift). Without data, it reads as zeros. */
+typedef struct {
+    int channels;
+    const float *data, *scale, *shift;
+    const float *second, *second_scale;
+    Activation activation;
+    /* With these, `data` is the gradient of a max pool's output, and reads as that of its input. */
+    const Window *pool;
+    const Choice *choices;
+} Source;
+
+/*
+ * Per-channel sums over all rows: of d = value - center and d * d, or, with a partner, of the value and
+ * value * (partner - center). Each task adds to a slot of its own, so the result never depends on timing.
+ */
+typedef struct {
+    double *slots; /* Device.sum_slots pairs of rows, each sums_row(channels) long; cleared by the caller */
+    const float *center, *partner;
+} Sums;
+
+static inline int64_t sums_row(int channels) {
+    return ((int64_t)channels + 31) / 16 * 16; /* leaves room for a whole vector at any channel */
+}
+
+/* Multiplies a gradient by an activation's slope at data * scale + shift. */
+typedef struct {
+    Activation activation;
+    const float *data, *scale, *shift;
+} Gate;
+
+/* Takes a value v to activation(v * scale + shift + addend), or to (v + addend) times the gate's slope. */
+typedef struct {
+    int channels;
+    float *data;
+    const float *scale, *shift, *addend; /* the addend may be `data` itself */
+    Activation activation;
+    Gate gate;
+    Sums sums;
+} Sink;
+
+static inline Source plain_source(const float *data, int channels) {
+    return (Source){.channels = channels, .data = data};
+}
+
+static inline Sink plain_sink(float *data, int channels) {
+    return (Sink){.channels = channels, .data = data};
+}
+
+static inline bool source_is_plain(const Source *source) {
+    return source->data && !source->scale && !source->shift && !source->second && !source->pool &&
+           source->activation == ACTIVATION_LINEAR;
+}
+
+static inline bool sink_keeps_values(const Sink *sink) {
+    return !sink->scale && !sink->shift && !sink->addend && sink->activation == ACTIVATION_LINEAR &&
+           sink->gate.activation == ACTIVATION_LINEAR;
+}
+
+static inline bool sink_is_plain(const Sink *sink) {
+    return sink_keeps_values(sink) && !sink->sums.slots;
+}

@@ -1,0 +1,74 @@
+#include "cpu/cpu.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "compute/backend.h"
+
+#include <string.h>
+#include <strings.h>
+
+/* Every name that may cap the instruction set, narrowest first, whichever processor this is. */
+static const char *const caps[] = {"generic", "neon", "avx2", "avx512"};
+
+#if defined(__x86_64__)
+
+extern const Backend cpu_backend_generic, cpu_backend_avx2, cpu_backend_avx512;
+static const Backend *const backends[] = {&cpu_backend_generic, &cpu_backend_avx2, &cpu_backend_avx512};
+
+const char *const *cpu_instruction_sets(void) {
+    static const char *const lists[][4] = {{"generic"}, {"generic", "avx2"}, {"generic", "avx2", "avx512"}};
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                  __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    return lists[avx2 + avx512];
+}
+
+static bool has_bf16(const Backend *backend) {
+    return backend == &cpu_backend_avx512 && __builtin_cpu_supports("avx512bf16");
+}
+
+#else
+
+extern const Backend cpu_backend_generic, cpu_backend_neon;
+static const Backend *const backends[] = {&cpu_backend_generic, &cpu_backend_neon};
+
+const char *const *cpu_instruction_sets(void) {
+    static const char *const list[] = {"generic", "neon", NULL};
+    return list;
+}
+
+static bool has_bf16(const Backend *backend) {
+    (void)backend;
+    return false;
+}
+
+#endif
+
+static int cap_rank(const char *name) {
+    for (int rank = 0; rank < COUNT_OF(caps); rank++)
+        if (strcasecmp(name, caps[rank]) == 0)
+            return rank;
+    return -1;
+}
+
+Device *cpu_open(int threads, const char *cap, ElementType precision, Error *error) {
+    int limit = cap && *cap ? cap_rank(cap) : COUNT_OF(caps);
+    if (limit < 0) {
+        error_set(error, (Place){0}, "NNC_ISA is '%s'; it must be generic, avx2, avx512 or neon", cap);
+        return NULL;
+    }
+    const char *const *names = cpu_instruction_sets();
+    int best = 0;
+    while (best + 1 < COUNT_OF(backends) && names[best + 1] && cap_rank(names[best + 1]) <= limit)
+        best++;
+    if (precision == TYPE_BF16 && !has_bf16(backends[best])) {
+        notice("this CPU has no bf16 instructions that nnc can use (%s); running in f32", names[best]);
+        precision = TYPE_F32;
+    }
+    Pool *pool = pool_create(threads, error);
+    if (!pool)
+        return NULL;
+    Device *device = allocate(1, sizeof *device);
+    *device = (Device){backends[best], pool, names[best], precision, MAX(8, 2 * threads)};
+    return device;
+}

@@ -1,0 +1,232 @@
+/*
+ * The vector type that all kernels are written over, and the only place with intrinsics. Each file in this
+ * folder is compiled once per instruction set, with ISA naming it. Arithmetic is the compiler's own.
+ */
+#pragma once
+
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(ISA_avx512)
+#include <immintrin.h>
+#define LANES 16
+#define REGISTERS 32
+#define NATIVE(operation) _mm512_##operation##_ps
+#elif defined(ISA_avx2)
+#include <immintrin.h>
+#define LANES 8
+#define REGISTERS 16
+#define NATIVE(operation) _mm256_##operation##_ps
+#elif defined(ISA_neon)
+#include <arm_neon.h>
+#define LANES 4
+#define REGISTERS 32
+#else
+#define LANES 4
+#define REGISTERS 16
+#endif
+
+/* Follows a declaration, and gives the symbol this instruction set's suffix. */
+#define QUOTED(text) #text
+#define SYMBOL(name, isa) __asm__(#name "_" QUOTED(isa))
+#define PER_ISA(name) SYMBOL(name, ISA)
+
+/* With constant arguments, these two turn one loop into straight code that lives in registers. */
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+#define FORMULA ALWAYS_INLINE
+
+enum { LINE_FLOATS = 16 }; /* in a cache line */
+
+typedef float lane __attribute__((vector_size(4 * LANES)));
+typedef int32_t int_lane __attribute__((vector_size(4 * LANES)));
+typedef uint32_t bit_lane __attribute__((vector_size(4 * LANES)));
+typedef float unaligned_lane __attribute__((vector_size(4 * LANES), aligned(4)));
+typedef double double_lane __attribute__((vector_size(8 * LANES), aligned(8)));
+typedef uint16_t short_lane __attribute__((vector_size(2 * LANES), aligned(2)));
+
+ALWAYS_INLINE lane lane_of(float value) {
+    return value - (lane){0};
+}
+
+/* 0, 1, 2, ... */
+ALWAYS_INLINE int_lane lane_indices(void) {
+    int_lane indices = {0};
+    UNROLL
+    for (int index = 0; index < LANES; index++)
+        indices[index] = index;
+    return indices;
+}
+
+ALWAYS_INLINE lane lane_load(const float *from) {
+    return *(const unaligned_lane *)from;
+}
+
+ALWAYS_INLINE void lane_store(float *to, lane value) {
+    *(unaligned_lane *)to = value;
+}
+
+/* Touches only the first `count` floats, however many more are asked for; the other lanes are zero. */
+ALWAYS_INLINE lane lane_load_first(const float *from, int64_t count) {
+    if (count >= LANES)
+        return lane_load(from);
+#if defined(ISA_avx512)
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
+#elif defined(ISA_avx2)
+    return _mm256_maskload_ps(from, (__m256i)(lane_indices() < (int)count));
+#else
+    return (lane){count > 0 ? from[0] : 0, count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+#endif
+}
+
+ALWAYS_INLINE void lane_store_first(float *to, lane value, int64_t count) {
+    if (count >= LANES) {
+        lane_store(to, value);
+        return;
+    }
+#if defined(ISA_avx512)
+    _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), value);
+#elif defined(ISA_avx2)
+    _mm256_maskstore_ps(to, (__m256i)(lane_indices() < (int)count), value);
+#else
+    UNROLL
+    for (int index = 0; index < LANES - 1; index++)
+        if (index < count)
+            to[index] = value[index];
+#endif
+}
+
+/* Stores past the caches, to an aligned address. lane_fence must follow before another thread reads it. */
+ALWAYS_INLINE void lane_store_past_cache(float *to, lane value) {
+#if defined(NATIVE)
+    NATIVE(stream)(to, value);
+#else
+    lane_store(to, value);
+#endif
+}
+
+ALWAYS_INLINE void lane_fence(void) {
+#if defined(NATIVE)
+    _mm_sfence();
+#endif
+}
+
+ALWAYS_INLINE int_lane lane_load_shorts(const uint16_t *from, int64_t count) {
+#if defined(ISA_avx512)
+    __mmask16 mask = count >= LANES ? 0xffff : (__mmask16)((1U << count) - 1);
+    return (int_lane)_mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(mask, from));
+#else
+    short_lane shorts = {0};
+    if (count >= LANES)
+        shorts = *(const short_lane *)from;
+    else
+        memcpy(&shorts, from, (size_t)count * sizeof *from);
+#if defined(ISA_avx2)
+    return (int_lane)_mm256_cvtepu16_epi32((__m128i)shorts);
+#else
+    return __builtin_convertvector(shorts, int_lane);
+#endif
+#endif
+}
+
+ALWAYS_INLINE void lane_store_shorts(uint16_t *to, int_lane value, int64_t count) {
+    short_lane shorts = __builtin_convertvector(value, short_lane);
+    if (count >= LANES)
+        *(short_lane *)to = shorts;
+    else
+        memcpy(to, &shorts, (size_t)count * sizeof *to);
+}
+
+/* `mask` is the result of a comparison. */
+ALWAYS_INLINE lane lane_select(int_lane mask, lane then, lane otherwise) {
+    return (lane)((mask & (int_lane)then) | (~mask & (int_lane)otherwise));
+}
+
+ALWAYS_INLINE lane lane_if_positive(lane x, lane then, lane otherwise) {
+#if defined(ISA_avx512)
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(x, lane_of(0), _CMP_GT_OQ), otherwise, then);
+#else
+    return lane_select(x > 0, then, otherwise);
+#endif
+}
+
+/* A NaN in `x` comes through both of these, so a diverged net cannot look healthy. */
+ALWAYS_INLINE lane lane_max(lane bound, lane x) {
+#if defined(NATIVE)
+    return NATIVE(max)(bound, x);
+#elif defined(ISA_neon)
+    return vmaxq_f32(bound, x);
+#else
+    return lane_select(bound > x, bound, x);
+#endif
+}
+
+ALWAYS_INLINE lane lane_min(lane bound, lane x) {
+#if defined(NATIVE)
+    return NATIVE(min)(bound, x);
+#elif defined(ISA_neon)
+    return vminq_f32(bound, x);
+#else
+    return lane_select(bound < x, bound, x);
+#endif
+}
+
+ALWAYS_INLINE lane lane_sqrt(lane x) {
+#if defined(NATIVE)
+    return NATIVE(sqrt)(x);
+#elif defined(ISA_neon)
+    return vsqrtq_f32(x);
+#else
+    return (lane){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
+#endif
+}
+
+ALWAYS_INLINE float lane_sum(lane x) {
+    float sum = 0;
+    UNROLL
+    for (int index = 0; index < LANES; index++)
+        sum += x[index];
+    return sum;
+}
+
+/* e^x = 2^n * e^r, with |r| <= ln(2) / 2. It saturates where the result would leave the normal floats. */
+ALWAYS_INLINE lane lane_exp(lane x) {
+    const float rounder = 0x1.8p23F; /* adding this leaves the nearest integer in the low bits */
+    x = lane_min(lane_of(88), lane_max(lane_of(-87), x));
+    lane shifted = x * (float)M_LOG2E + rounder;
+    lane n = shifted - rounder;
+    lane r = x - n * 0.693359375F + n * 2.12194440e-4F; /* ln 2 in two parts, the first of them exact */
+    lane series =
+        1 + r * (1 + r * (1.F / 2 + r * (1.F / 6 + r * (1.F / 24 + r * (1.F / 120 + r * (1.F / 720))))));
+    return series * (lane)(((bit_lane)shifted + 127) << 23);
+}
+
+#if LANES == 16
+#define LOW_HALVES 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
+#define HIGH_HALVES 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
+#elif LANES == 8
+#define LOW_HALVES 0, 8, 1, 9, 2, 10, 3, 11
+#define HIGH_HALVES 4, 12, 5, 13, 6, 14, 7, 15
+#else
+#define LOW_HALVES 0, 4, 1, 5
+#define HIGH_HALVES 2, 6, 3, 7
+#endif
+
+/* log2(LANES) perfect shuffles transpose a square. */
+ALWAYS_INLINE void lane_transpose(lane rows[LANES]) {
+    UNROLL
+    for (int round = 0; round < __builtin_ctz(LANES); round++) {
+        lane mixed[LANES];
+        UNROLL
+        for (int row = 0; row < LANES / 2; row++) {
+            mixed[2 * row] = __builtin_shufflevector(rows[row], rows[row + LANES / 2], LOW_HALVES);
+            mixed[2 * row + 1] = __builtin_shufflevector(rows[row], rows[row + LANES / 2], HIGH_HALVES);
+        }
+        UNROLL
+        for (int row = 0; row < LANES; row++)
+            rows[row] = mixed[row];
+    }
+}
