@@ -4,7 +4,8 @@
 #include "base/error.h"
 
 typedef struct {
-    char *key, *value;
+    char *key; /* lower case */
+    char *value;
     Place place;
 } Entry;
 
@@ -30,10 +31,13 @@ void config_destroy(Config *config);
 /* Text that parses back to the same sections. The caller frees it. */
 char *config_text(const Config *config);
 
-/* Applies `key=value` to [net], or `name.key=value` to the layer with that name. */
+/* Applies `key=value` to [net], or `layer.key=value` to the layer with that name or index. */
 bool config_override(Config *config, const char *assignment, Error *error);
+/* Whether config_override gave the entry its value. NULL is not an override. */
+bool entry_is_override(const Entry *entry);
 
+/* Keys match in any letter case. Setting or removing one may move the section's other entries. */
 const Entry *section_find(const Section *section, const char *key);
-/* Adds the key, or replaces its value. */
+/* Adds the key, or replaces its value, which must be one line. Both are copied; the place's file is not. */
 void section_set(Section *section, const char *key, const char *value, Place place);
 void section_remove(Section *section, const char *key);

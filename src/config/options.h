@@ -28,7 +28,7 @@ typedef struct {
     size_t offset;
     double fallback;            /* may lie outside the range, to mean "not given" */
     const char *fallback_help;  /* what help shows when the default follows from something else */
-    double min, max;            /* inclusive; a max of 0 means no upper limit */
+    double min, max;            /* inclusive, and for each item of a list; a max of 0 means no upper limit */
     const char *const *choices; /* ends with NULL */
     bool required;
     const char *help;
@@ -50,5 +50,17 @@ typedef struct {
 /* Fills every field that the table names, from the section or the fallback. Other keys are left alone. */
 bool options_read(const Section *section, const Option *table, void *target, Error *error);
 
-/* Refuses, with a suggestion, a key that none of the tables has. `tables` ends with NULL. */
+/* Refuses, with a suggestion, a key that none of the tables has, and reports the unused ones. `tables` ends
+ * with NULL. */
 bool options_check_keys(const Section *section, const Option *const *tables, Error *error);
+
+/* Parses one value into the option's field of `target`. `place` goes in the error. */
+bool option_parse(const Option *option, const char *value, Place place, void *target, Error *error);
+
+/* For help: what the option accepts ("a number from 0 to 1") and its default ("0.5", "required"). */
+typedef struct {
+    char accepts[1024];
+    char fallback[256];
+} OptionHelp;
+
+OptionHelp option_describe(const Option *option);
