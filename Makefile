@@ -1,4 +1,5 @@
-# `make` builds ./nnc; `make test` runs the tests. BUILD=dir keeps another configuration apart.
+# `make` builds ./nnc. `make test` runs the tests, and `make test ONLY="config cli"` those whose paths hold one
+# of these words. BUILD=dir and PROGRAM=path keep another configuration apart.
 BUILD ?= build
 PROGRAM ?= nnc
 CFLAGS ?= -O3 -g1
@@ -22,15 +23,13 @@ CLI_SOURCES := $(wildcard src/cli/*.c)
 LIBRARY_SOURCES := $(filter-out $(CLI_SOURCES),$(wildcard src/*/*.c))
 LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o) \
                    $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.c=$(BUILD)/$(isa)/%.o))
-TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/test_*.c))
+selected = $(foreach file,$(wildcard $(1)),$(if $(strip $(foreach word,$(or $(ONLY),tests),$(findstring $(word),$(file)))),$(file)))
+TESTS := $(patsubst %.c,$(BUILD)/%,$(call selected,tests/test_*.c))
+CLI_TESTS := $(call selected,tests/cli/*.sh)
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 
 $(PROGRAM): $(CLI_SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/libnnc.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
-
-$(BUILD)/libnnc.a: $(LIBRARY_OBJECTS)
-	@rm -f $@
-	$(AR) qcs $@ $^
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
@@ -44,11 +43,17 @@ $(BUILD)/$(1)/%.o: %.c
 endef
 $(foreach isa,$(ISAS),$(eval $(call KERNEL_RULE,$(isa))))
 
-$(TESTS): %: %.o $(TEST_SUPPORT) $(BUILD)/libnnc.a
+$(BUILD)/libtesting.a: $(TEST_SUPPORT)
+$(BUILD)/libnnc.a: $(LIBRARY_OBJECTS)
+$(BUILD)/libnnc.a $(BUILD)/libtesting.a:
+	@rm -f $@
+	$(AR) qcs $@ $^
+
+$(TESTS): %: %.o $(BUILD)/libtesting.a $(BUILD)/libnnc.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -lcmocka -o $@
 
-test: $(PROGRAM) $(TESTS)
-	@for test in $(TESTS); do $$test || exit 1; done
+test: $(TESTS) $(if $(CLI_TESTS),$(PROGRAM))
+	@NNC=$(PROGRAM) tests/run.sh $(TESTS) $(CLI_TESTS)
 
 clean:
 	rm -rf $(BUILD) $(PROGRAM)
