@@ -10,9 +10,10 @@ ISAS := generic $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aa
 ISA_FLAGS_avx2 := -mavx2 -mfma
 ISA_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512bf16 -mfma
 
-PACKAGES := jansson zlib libjpeg libexif spng libwebp libtiff-4 stb
+# OpenBLAS must be a threaded build: the serial one has no locks, and gives wrong products to pool threads.
+PACKAGES := openblas jansson zlib libjpeg libexif spng libwebp libwebpdemux libtiff-4 stb
 PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
-LIBRARIES := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lm -pthread
+LIBRARIES := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lgif -lm -pthread
 
 C_FLAGS := -std=c11 -D_GNU_SOURCE -Isrc -Iinclude $(PACKAGE_FLAGS) -pthread -Wall -Wextra -Wshadow \
            -ffp-contract=fast -fno-math-errno
