@@ -3,6 +3,7 @@
 
 #include "compute/device.h"
 #include "compute/stream.h"
+#include "compute/update.h"
 
 /* Writes the sum of some Sources to a Sink: a copy, a residual sum, or one part of a concatenation. */
 typedef struct {
@@ -115,4 +116,5 @@ struct Backend {
     void (*softmax)(Device *, const Softmax *);
     void (*softmax_backward)(Device *, const Softmax *);
     void (*matmul)(Device *, const Matmul *);
+    void (*update)(Device *, const UpdateJob *);
 };

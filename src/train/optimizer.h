@@ -11,7 +11,7 @@ Optimizer *optimizer_create(const TrainSettings *settings, const Parameters *par
                             Error *error);
 void optimizer_destroy(Optimizer *optimizer);
 
-/* `step` counts from 1. False if some weight is no longer finite. */
+/* `step` counts from 1. False if some weight is no longer finite. LAMB and Muon use up the gradients. */
 bool optimizer_update(Optimizer *optimizer, int64_t step, double rate);
 
 /* Buffers laid out like the parameters' values. One that the settings do not need is NULL. */

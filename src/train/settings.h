@@ -19,14 +19,15 @@ typedef enum {
     POLICY_ONECYCLE,
 } Policy;
 
-/* Each field is the key of the same name; train_options says what it means. */
+/* Each field is the key of the same name; train_options (data_options for the seed) says what it means. */
 typedef struct {
     int batch, subdivisions, seed;
     int epochs, max_batches, min_batches;
 
     OptimizerKind optimizer;
     bool adam, nesterov;
-    float learning_rate, momentum, dampening, decay, B1, B2, eps, muon_rate, ema_alpha;
+    float learning_rate, momentum, dampening, decay, B1, B2, eps, ema_alpha;
+    int muon_steps;
 
     Policy policy;
     int burn_in, step, sgdr_cycle, sgdr_mult;
@@ -41,3 +42,8 @@ extern const Option train_options[];
  * when the cfg counts in epochs, until length_resolve has run.
  */
 bool train_settings_read(const Section *net, TrainSettings *settings, Error *error);
+
+/* The samples in one forward pass. */
+static inline int settings_pass_size(const TrainSettings *settings) {
+    return settings->batch / settings->subdivisions;
+}

@@ -15,4 +15,5 @@ const Backend cpu_backend PER_ISA(cpu_backend) = {
     .softmax = cpu_softmax,
     .softmax_backward = cpu_softmax_backward,
     .matmul = cpu_matmul,
+    .update = cpu_update,
 };

@@ -20,6 +20,7 @@ void cpu_drop(Device *device, const Drop *job) PER_ISA(cpu_drop);
 void cpu_softmax(Device *device, const Softmax *job) PER_ISA(cpu_softmax);
 void cpu_softmax_backward(Device *device, const Softmax *job) PER_ISA(cpu_softmax_backward);
 void cpu_matmul(Device *device, const Matmul *job) PER_ISA(cpu_matmul);
+void cpu_update(Device *device, const UpdateJob *job) PER_ISA(cpu_update);
 
 /* How many tasks to make of `pieces` that together take about as long as copying `floats` values. */
 static inline int task_count(const Device *device, int64_t floats, int64_t pieces) {

@@ -1,0 +1,148 @@
+#include "train/checkpoint.h"
+
+#include "base/numbers.h"
+#include "tasks/model_store.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { STATISTICS_SAMPLES = 2048, BUFFER_COUNT = 3 };
+static const char HISTORY_KEY[] = "training";
+
+static float *average_of(const Run *run) {
+    return optimizer_state(run->stepper.optimizer).average;
+}
+
+void checkpoint_start_average(Run *run) {
+    const Parameters *parameters = net_parameters(run->model->net);
+    if (average_of(run))
+        memcpy(average_of(run), parameters->values, (size_t)parameters->floats * sizeof(float));
+}
+
+static void swap_average(Run *run) {
+    const Parameters *parameters = net_parameters(run->model->net);
+    float *average = average_of(run);
+    for (const Parameter *parameter = parameters->list; parameter < parameters->list + parameters->count;
+         parameter++) {
+        if (parameter->rate == 0)
+            continue;
+        for (int64_t i = parameter->offset; i < parameter->offset + parameter->count; i++) {
+            float value = parameters->values[i];
+            parameters->values[i] = average[i];
+            average[i] = value;
+        }
+    }
+}
+
+static bool has_statistics(const Parameters *parameters) {
+    for (int index = 0; index < parameters->count; index++)
+        if (parameters->list[index].role == PARAMETER_STATISTIC)
+            return true;
+    return false;
+}
+
+/* An average of weights has other activations than any of them had, so their statistics will not do. */
+static bool measure_statistics(Run *run, Error *error) {
+    const Stepper *stepper = &run->stepper;
+    if (!has_statistics(net_parameters(stepper->net)))
+        return true;
+    int64_t passes =
+        divide_up(MIN(run_samples(run), STATISTICS_SAMPLES), settings_pass_size(&stepper->settings));
+    for (int64_t index = 0; index < passes; index++) {
+        if (!stepper->fill(stepper->context, index, error))
+            return false;
+        net_forward(stepper->net,
+                    &(Pass){.seed = (uint64_t)stepper->settings.seed, .index = (uint64_t)index});
+    }
+    return true;
+}
+
+bool checkpoint_present(Run *run, Error *error) {
+    if (!average_of(run))
+        return true;
+    swap_average(run);
+    return run->stepper.steps == 0 || measure_statistics(run, error);
+}
+
+void checkpoint_withdraw(Run *run) {
+    if (average_of(run))
+        swap_average(run);
+}
+
+static void list_buffers(const Run *run, ParameterBuffer buffers[BUFFER_COUNT]) {
+    OptimizerState state = optimizer_state(run->stepper.optimizer);
+    buffers[0] = (ParameterBuffer){"optimizer/first_moment/", state.first_moment};
+    buffers[1] = (ParameterBuffer){"optimizer/second_moment/", state.second_moment};
+    /* While the average is presented, its buffer holds the weights that it stands in for. */
+    buffers[2] = (ParameterBuffer){"optimizer/unaveraged/", state.average};
+}
+
+bool checkpoint_save(const Run *run, Error *error) {
+    const History *history = &run->history;
+    json_t *object =
+        json_pack("{sI s[fI] s[fI] sI sI so sO}", "steps", (json_int_t)run->stepper.steps, "epoch_loss",
+                  history->epoch_loss.sum, (json_int_t)history->epoch_loss.count, "recent_loss",
+                  history->recent_loss.sum, (json_int_t)history->recent_loss.count, "reviewed_step",
+                  (json_int_t)history->reviewed_step, "best_step", (json_int_t)history->best_step, "best",
+                  evaluation_json(&history->best), "overrides", history->overrides);
+    char *text = json_dumps(object, JSON_COMPACT);
+    ParameterBuffer buffers[BUFFER_COUNT];
+    list_buffers(run, buffers);
+    ModelExtras extras = {buffers, BUFFER_COUNT, &(Metadata){HISTORY_KEY, text}, 1};
+    bool saved = model_save(run->model, run->folder.last, &extras, error);
+    free(text);
+    json_decref(object);
+    return saved;
+}
+
+/* The scores' names stay the object's. */
+static Evaluation evaluation_from_json(json_t *object) {
+    Evaluation evaluation = {0};
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(object, key, value) {
+        if (strcmp(key, "samples") == 0)
+            evaluation.samples = json_integer_value(value);
+        else if (strcmp(key, "loss") == 0)
+            evaluation.loss = json_number_value(value);
+        else if (evaluation.score_count < MAX_SCORES)
+            evaluation.scores[evaluation.score_count++] = (Score){key, json_number_value(value)};
+    }
+    return evaluation;
+}
+
+static int64_t integer_at(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
+static Mean mean_at(const json_t *object, const char *key) {
+    const json_t *pair = json_object_get(object, key);
+    return (Mean){json_number_value(json_array_get(pair, 0)), json_integer_value(json_array_get(pair, 1))};
+}
+
+bool checkpoint_read_history(const Safetensors *file, int64_t *steps, History *history, Error *error) {
+    const char *text = safetensors_metadata(file, HISTORY_KEY);
+    json_t *stored = text ? json_loads(text, 0, NULL) : NULL;
+    *steps = integer_at(stored, "steps");
+    *history = (History){.epoch_loss = mean_at(stored, "epoch_loss"),
+                         .recent_loss = mean_at(stored, "recent_loss"),
+                         .reviewed_step = integer_at(stored, "reviewed_step"),
+                         .best_step = integer_at(stored, "best_step"),
+                         .best = evaluation_from_json(json_object_get(stored, "best")),
+                         .overrides = json_incref(json_object_get(stored, "overrides")),
+                         .stored = stored};
+    if (!json_is_array(history->overrides) || *steps < 0)
+        return FAIL_AT(error, (Place){.file = safetensors_path(file)},
+                       "this model holds no training state; start a new run from it with --weights");
+    return true;
+}
+
+bool checkpoint_read_optimizer(Run *run, Error *error) {
+    ParameterBuffer buffers[BUFFER_COUNT];
+    list_buffers(run, buffers);
+    for (int i = 0; i < BUFFER_COUNT; i++)
+        if (!model_read_buffer(run->model, buffers[i], error))
+            return false;
+    checkpoint_withdraw(run);
+    return true;
+}
