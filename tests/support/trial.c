@@ -1,0 +1,130 @@
+#include "trial.h"
+
+#include "testing.h"
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "cpu/cpu.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { SETUPS_PER_SET = 4 };
+
+int setup_count(void) {
+    int sets = 0;
+    while (cpu_instruction_sets()[sets])
+        sets++;
+    return SETUPS_PER_SET * (getenv("NNC_ISA") ? 1 : sets);
+}
+
+Setup setup_at(int index) {
+    const char *only = getenv("NNC_ISA");
+    return (Setup){.instruction_set = only ? only : cpu_instruction_sets()[index / SETUPS_PER_SET],
+                   .threads = index & 2 ? 3 : 1,
+                   .fused = index & 1};
+}
+
+static Values values_create(int64_t count) {
+    return (Values){allocate((size_t)count, sizeof(float)), count};
+}
+
+Values values_copy(const float *items, int64_t count) {
+    Values values = values_create(count);
+    memcpy(values.items, items, (size_t)count * sizeof(float));
+    return values;
+}
+
+Values seeded_values(uint64_t seed, const char *name, int64_t count) {
+    Random random = {seed};
+    for (; *name; name++)
+        random.state = (random.state ^ (unsigned char)*name) * 0x100000001b3U;
+    Values values = values_create(count);
+    for (int64_t i = 0; i < count; i++)
+        values.items[i] = random_uniform(&random, -1, 1);
+    return values;
+}
+
+/* Half of a norm's scales are negative, which a fused pool or ReLU has to allow for. */
+static float first_value(const Parameter *parameter, float draw) {
+    if (parameter->role == PARAMETER_WEIGHT)
+        return draw * 2 / sqrtf((float)(parameter->inputs * parameter->taps));
+    if (strstr(parameter->name, ".norm.weight"))
+        return draw + copysignf(0.5F, draw);
+    if (strstr(parameter->name, ".norm.batches"))
+        return 0;
+    return strstr(parameter->name, ".running_var") ? draw / 2 + 1 : draw / 2;
+}
+
+static void fill_parameters(const Parameters *parameters, uint64_t seed) {
+    for (int i = 0; i < parameters->count; i++) {
+        const Parameter *parameter = &parameters->list[i];
+        Values values = seeded_values(seed, parameter->name, parameter->count);
+        for (int64_t j = 0; j < values.count; j++)
+            values.items[j] = first_value(parameter, values.items[j]);
+        parameter_from_pytorch(parameter, values.items, parameters->values);
+        free(values.items);
+    }
+}
+
+static Config *parse_without_last(const char *cfg, const char *name, int layers_left_out) {
+    char *text = format_text("%s", cfg);
+    for (int i = 0; i < layers_left_out; i++)
+        *strrchr(text, '[') = 0;
+    Error error;
+    Config *config = config_parse(text, name, &error);
+    free(text);
+    assert_succeeds(config, error);
+    return config;
+}
+
+Trial trial_open(const char *name, const char *cfg, int layers_left_out, Setup setup, uint64_t seed) {
+    Trial trial = {.seed = seed, .config = parse_without_last(cfg, name, layers_left_out)};
+    snprintf(trial.label, sizeof trial.label, "%s (%s, threads=%d, %s)", name, setup.instruction_set,
+             setup.threads, setup.fused ? "fused" : "unfused");
+    Error error;
+    trial.device = cpu_open(setup.threads, setup.instruction_set, TYPE_F32, &error);
+    assert_succeeds(trial.device, error);
+    assert_string_equal(trial.device->name, setup.instruction_set);
+    trial.net = net_create(trial.config, trial.device, &error);
+    assert_succeeds(trial.net && net_allocate(trial.net, &error), error);
+    if (!setup.fused)
+        net_disable_fusion(trial.net);
+    fill_parameters(net_parameters(trial.net), seed);
+    return trial;
+}
+
+void trial_close(Trial *trial) {
+    net_destroy(trial->net);
+    device_close(trial->device);
+    config_destroy(trial->config);
+}
+
+void trial_plan(Trial *trial, NetMode mode, int batch) {
+    Error error;
+    if (!net_plan(trial->net, mode, batch, &error))
+        FAIL_TEST("%s: %s", trial->label, error.message);
+}
+
+void trial_feed(Trial *trial, int batch_index, int first_sample) {
+    Shape shape = net_input_shape(trial->net);
+    int64_t skipped = first_sample * shape_sample_count(shape);
+    Values values = seeded_values(trial->seed + (uint64_t)batch_index, "input", skipped + shape_count(shape));
+    for (int64_t i = 0; i < values.count; i++)
+        values.items[i] += 0.5F;
+    tensor_from_pytorch(shape, values.items + skipped, net_input(trial->net));
+    free(values.items);
+}
+
+Values trial_output(const Trial *trial) {
+    Shape shape = net_output_shape(trial->net);
+    Values values = values_create(shape_count(shape));
+    tensor_to_pytorch(shape, net_output(trial->net), values.items);
+    return values;
+}
+
+Values parameter_values(const Parameter *parameter, const float *flat) {
+    Values values = values_create(parameter->count);
+    parameter_to_pytorch(parameter, flat, values.items);
+    return values;
+}

@@ -1,0 +1,44 @@
+/* A net with seeded weights and inputs, which can be run in each of the ways that must agree. */
+#pragma once
+
+#include "net/net.h"
+
+typedef struct {
+    const char *instruction_set;
+    int threads;
+    bool fused;
+} Setup;
+
+/* Each instruction set (or only $NNC_ISA), with one and three threads, unfused and fused. */
+int setup_count(void);
+Setup setup_at(int index);
+
+typedef struct {
+    char label[256]; /* names the net and the setup in failures */
+    uint64_t seed;
+    Config *config;
+    Device *device;
+    Net *net;
+} Trial;
+
+/* The net lacks the cfg's last `layers_left_out` layers. */
+Trial trial_open(const char *name, const char *cfg, int layers_left_out, Setup setup, uint64_t seed);
+void trial_close(Trial *trial);
+void trial_plan(Trial *trial, NetMode mode, int batch);
+
+/* Fills the planned input from a numbered batch of seeded samples, starting at `first_sample`. */
+void trial_feed(Trial *trial, int batch_index, int first_sample);
+
+/* Values in PyTorch's order. The caller frees them. */
+typedef struct {
+    float *items;
+    int64_t count;
+} Values;
+
+Values values_copy(const float *items, int64_t count);
+Values trial_output(const Trial *trial);
+/* `flat` is the net's values or its gradients. */
+Values parameter_values(const Parameter *parameter, const float *flat);
+
+/* In [-1, 1), the same as `seeded` in tests/fixtures/twin.py. */
+Values seeded_values(uint64_t seed, const char *name, int64_t count);
