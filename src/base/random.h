@@ -48,3 +48,12 @@ static inline float random_normal(Random *random) {
     float radius = sqrtf(-2 * logf(1 - random_uniform(random, 0, 1)));
     return radius * cosf(random_uniform(random, 0, 2 * (float)M_PI));
 }
+
+/* A shuffle of 0 to count - 1. */
+static inline void random_order(Random random, int *order, int count) {
+    for (int i = 0; i < count; i++) {
+        int other = (int)random_below(&random, i + 1);
+        order[i] = order[other];
+        order[other] = i;
+    }
+}

@@ -41,9 +41,10 @@ typedef struct {
     char *path;
     const char *layout; /* such as "class folders" */
     Names classes;
-    bool numbered; /* the data does not name its classes, so they are called "0", "1", ... */
-    bool unsplit;  /* it came in one piece, which is the training split */
-    bool held_out; /* dataset_hold_out made the validation split */
+    int least_classes; /* as one-hot rows show, whichever labels occur */
+    bool numbered;     /* the data does not name its classes, so they are called "0", "1", ... */
+    bool unsplit;      /* it came in one piece, which is the training split */
+    bool held_out;     /* dataset_hold_out made the validation split */
     Split splits[SPLIT_COUNT];
     Source *sources[SPLIT_COUNT];
     uint64_t fingerprint; /* of names, labels and some of the content; the same wherever the data is moved */
@@ -58,6 +59,9 @@ void dataset_close(Dataset *dataset);
  * pictures; one channel if all those are grey), or an array's own shape.
  */
 bool dataset_natural_shape(const Dataset *dataset, Shape *shape, Error *error);
+
+/* Whether the samples are pictures, which are scaled to fit any net. Other arrays go in as they are. */
+bool dataset_resizable(const Dataset *dataset);
 
 /* Renumbers the labels to match a model's classes: by name, or by number if either side has no names. */
 bool dataset_adopt_classes(Dataset *dataset, char *const *names, int count, Error *error);

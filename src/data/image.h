@@ -34,3 +34,8 @@ void image_free(Image *image);
 static inline size_t image_bytes(const Image *image) {
     return (size_t)image->width * (size_t)image->height * (size_t)image->channels;
 }
+
+/* For a value from 0 to 255. */
+static inline uint8_t round_to_byte(float value) {
+    return (uint8_t)(int)(value + 0.5F); /* NOLINT(bugprone-incorrect-roundings): never negative */
+}

@@ -3,7 +3,7 @@
 
 #include "compute/tensor.h"
 #include "config/options.h"
-#include "data/image.h"
+#include "data/transform.h"
 #include "formats/npy.h"
 
 typedef enum { RESIZE_CROP, RESIZE_STRETCH, RESIZE_LETTERBOX } ResizeRule;
@@ -25,3 +25,27 @@ bool preprocess_file(const Preprocessing *preprocessing, const char *path, float
 /* A uint8 array of pictures is treated like image files. Any other goes in as it is, if its shape fits. */
 bool preprocess_array(const Preprocessing *preprocessing, const Npy *array, int sample, float *input,
                       Error *error);
+
+/* The steps of those two, for the loader, which caches and augments in between. */
+
+static inline Size preprocessing_size(const Preprocessing *preprocessing) {
+    return (Size){shape_width(preprocessing->input), shape_height(preprocessing->input)};
+}
+
+/* Whether pictures with that many channels can become the net's input. `path` is for the message. */
+bool preprocess_check_pictures(const Preprocessing *preprocessing, int channels, const char *path,
+                               Error *error);
+bool preprocess_check_array(const Preprocessing *preprocessing, const Npy *array, Error *error);
+
+/* Where the resize rule puts a picture of that size, and what it shows around it. */
+Placement preprocess_placement(const Preprocessing *preprocessing, Size picture);
+enum { LETTERBOX_GREY = 128 };
+
+/* Replaces the picture by a canvas with the net's channels, on which it is placed. A failure frees it. */
+bool preprocess_place(const Preprocessing *preprocessing, Image *picture, Placement placement, Size canvas,
+                      Error *error);
+/* The same, at the net's size and by the resize rule. */
+bool preprocess_fit(const Preprocessing *preprocessing, Image *picture, Error *error);
+
+/* (byte / 255 - mean) / std, of a picture that fits. */
+void preprocess_normalize(const Preprocessing *preprocessing, const Image *picture, float *input);

@@ -1,7 +1,7 @@
 /* NumPy's .npy files. They are mapped, not loaded, so their size is not limited by memory. */
 #pragma once
 
-#include "base/error.h"
+#include "base/file.h"
 #include "compute/tensor.h"
 
 typedef struct {
@@ -12,12 +12,14 @@ typedef struct {
     int item_bytes;
     bool big_endian, fortran_order;
     const uint8_t *items;
-    void *mapping;
-    size_t mapped_bytes;
+    Mapping mapping; /* holds the items, */
+    uint8_t *memory; /* or this does, for an array that was read from some other format */
 } Npy;
 
 /* Refuses a file that is cut short, has no axes or no values, or holds anything but real numbers. */
 bool npy_open(Npy *array, const char *path, Error *error);
+/* Gives memory to an array whose path, sizes and type are filled in, for its reader to fill. */
+bool npy_allocate(Npy *array, Error *error);
 /* Also safe on a zeroed array, and after a failed open. */
 void npy_close(Npy *array);
 

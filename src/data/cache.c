@@ -1,0 +1,76 @@
+#include "data/cache.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "base/text.h"
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct Cache {
+    _Atomic(const Image *) *pictures;
+    Pages pages; /* each picture followed by its pixels; only what is used takes memory */
+    size_t budget;
+    atomic_size_t used;
+};
+
+/* The machine's, or the container's limit if that is less. */
+static double usable_memory(void) {
+    static const char *const limit_files[] = {"/sys/fs/cgroup/memory.max",
+                                              "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
+    double bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)getpagesize();
+    for (int i = 0; i < COUNT_OF(limit_files); i++) {
+        Text text;
+        Error ignored;
+        if (!text_load(&text, limit_files[i], 64, &ignored))
+            continue;
+        const char *line = text_next_line(&text);
+        double limit = 0;
+        if (line && text_to_number(line, &limit))
+            bytes = MIN(bytes, limit);
+        text_close(&text);
+    }
+    return bytes;
+}
+
+size_t cache_budget(int mebibytes) {
+    if (mebibytes >= 0)
+        return (size_t)mebibytes << 20;
+    size_t quarter = (size_t)(usable_memory() / 4);
+    return MIN(quarter, (size_t)4096 << 20);
+}
+
+Cache *cache_create(int samples, size_t budget) {
+    Cache *cache = allocate(1, sizeof *cache);
+    Error ignored; /* without the memory, the pictures stream */
+    if (budget > 0 && pages_reserve(&cache->pages, budget, "decoded pictures", &ignored)) {
+        cache->budget = budget;
+        cache->pictures = allocate((size_t)samples, sizeof *cache->pictures);
+    }
+    return cache;
+}
+
+void cache_destroy(Cache *cache) {
+    pages_release(&cache->pages);
+    free(cache->pictures);
+    free(cache);
+}
+
+const Image *cache_find(Cache *cache, int sample) {
+    return cache->pictures ? atomic_load(&cache->pictures[sample]) : NULL;
+}
+
+void cache_offer(Cache *cache, int sample, const Image *picture) {
+    size_t bytes = (size_t)round_up((int64_t)(sizeof *picture + image_bytes(picture)), alignof(Image));
+    size_t start = atomic_fetch_add(&cache->used, bytes);
+    if (start + bytes > cache->budget)
+        return;
+    Image *copy = (Image *)((char *)cache->pages.data + start);
+    *copy = *picture;
+    copy->pixels = memcpy(copy + 1, picture->pixels, image_bytes(picture));
+    /* Two threads may offer the same sample at once. Their copies are alike, so either will do. */
+    atomic_store(&cache->pictures[sample], copy);
+}

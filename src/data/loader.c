@@ -1,0 +1,259 @@
+#include "data/loader.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "data/pipeline.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_TRIES = 64,            /* to find a readable sample for one row */
+    VALUES_PER_TASK = 1 << 13, /* small samples are handed out several at a time */
+    UNREADABLE = -1,
+};
+
+struct Loader {
+    Pipeline pipeline;
+    const Dataset *dataset;
+    DataSettings settings;
+    Pool *pool;
+    bool training, skip_unreadable;
+    int64_t sample_values;
+    Pages scratch; /* two samples for each thread */
+
+    int *order; /* of `epoch`, when shuffling */
+    int64_t epoch;
+
+    _Atomic(char *) *problems; /* for each sample of the split: why it is unreadable, or NULL */
+    bool *reported;
+    atomic_int found;
+    int reported_count;
+};
+
+/* One call of loader_fill. */
+typedef struct {
+    Loader *loader;
+    const Batch *batch;
+    int64_t position;
+    int *samples; /* for the rows, and then for as many rows of the next batch as it has */
+    int rows, next_rows, tasks;
+} Job;
+
+static Loader *loader_create(const LoaderSetup *setup, const Augmentation *augmentation, Error *error) {
+    Pipeline pipeline;
+    if (!pipeline_open(&pipeline, setup, augmentation, error))
+        return NULL;
+    size_t count = (size_t)pipeline.split->count;
+    Loader *loader = allocate(1, sizeof *loader);
+    *loader = (Loader){.pipeline = pipeline,
+                       .dataset = setup->dataset,
+                       .settings = setup->settings,
+                       .pool = setup->pool,
+                       .sample_values = shape_count(setup->preprocessing.input),
+                       .epoch = -1,
+                       .problems = allocate(count, sizeof *loader->problems),
+                       .reported = allocate(count, sizeof *loader->reported)};
+    size_t scratch_bytes =
+        2 * sizeof(float) * (size_t)(round_up(loader->sample_values, 32) * pool_threads(setup->pool));
+    if (pages_reserve(&loader->scratch, scratch_bytes, "loading batches", error))
+        return loader;
+    loader_destroy(loader);
+    return NULL;
+}
+
+static bool check_trainable(const LoaderSetup *setup, Error *error) {
+    const Dataset *dataset = setup->dataset;
+    if (dataset->classes.count < 2)
+        return FAIL_AT(error, ((Place){dataset->path, 0}),
+                       "there is only the class '%s'; training needs at least two",
+                       dataset->classes.items[0]);
+    if (!dataset_resizable(dataset) && setup->preprocessing.mean.count + setup->preprocessing.std.count > 0)
+        notice("%s: mean and std apply only to pictures; these arrays go into the net as they are",
+               dataset->path);
+    return true;
+}
+
+Loader *loader_for_training(const LoaderSetup *setup, const Augmentation *augmentation, Error *error) {
+    Loader *loader = check_trainable(setup, error) ? loader_create(setup, augmentation, error) : NULL;
+    if (!loader)
+        return NULL;
+    loader->training = loader->skip_unreadable = true;
+    if (setup->settings.shuffle)
+        loader->order = allocate((size_t)loader->pipeline.split->count, sizeof *loader->order);
+    return loader;
+}
+
+Loader *loader_for_evaluation(const LoaderSetup *setup, bool skip_unreadable, Error *error) {
+    static const Augmentation none = {.aspect = 1, .saturation = 1, .exposure = 1};
+    Loader *loader = loader_create(setup, &none, error);
+    if (loader)
+        loader->skip_unreadable = skip_unreadable;
+    return loader;
+}
+
+void loader_destroy(Loader *loader) {
+    if (!loader)
+        return;
+    for (int i = 0; i < loader->pipeline.split->count; i++)
+        free(loader->problems[i]);
+    free(loader->problems);
+    free(loader->reported);
+    free(loader->order);
+    pages_release(&loader->scratch);
+    pipeline_close(&loader->pipeline);
+    free(loader);
+}
+
+int loader_unreadable(const Loader *loader) {
+    return loader->reported_count;
+}
+
+static Random stream(const Loader *loader, RandomUse use, int64_t index) {
+    return random_stream((uint64_t)loader->settings.seed, use, (uint64_t)index);
+}
+
+static int sample_at(Loader *loader, int64_t position) {
+    int count = loader->pipeline.split->count;
+    if (!loader->order)
+        return (int)(position % count);
+    if (loader->epoch != position / count) {
+        loader->epoch = position / count;
+        random_order(stream(loader, RANDOM_SHUFFLE, loader->epoch), loader->order, count);
+    }
+    return loader->order[position % count];
+}
+
+/* A failure leaves `random` alone, so it makes no difference whether the problem was known already. */
+static bool try_sample(Loader *loader, int sample, Random *random, float *scratch, float *input) {
+    if (atomic_load(&loader->problems[sample]))
+        return false;
+    Random advanced = *random;
+    Error error;
+    if (pipeline_run(&loader->pipeline, sample, &advanced, scratch, input, &error)) {
+        *random = advanced;
+        return true;
+    }
+    char *none = NULL, *problem = format_text("%s", error.message);
+    if (atomic_compare_exchange_strong(&loader->problems[sample], &none, problem))
+        atomic_fetch_add(&loader->found, 1);
+    else
+        free(problem);
+    return false;
+}
+
+/* Returns the sample that it loaded, which in training may be a stand-in, or UNREADABLE. */
+static int load_sample(Loader *loader, int sample, Random *random, float *scratch, float *input) {
+    for (int tries = loader->training ? MAX_TRIES : 1; tries > 0; tries--) {
+        if (try_sample(loader, sample, random, scratch, input))
+            return sample;
+        sample = (int)random_below(random, loader->pipeline.split->count);
+    }
+    return UNREADABLE;
+}
+
+static void add_target(const Job *job, int row, int sample, float share) {
+    const Loader *loader = job->loader;
+    if (job->batch->targets)
+        job->batch->targets[(size_t)row * loader->dataset->classes.count +
+                            loader->pipeline.split->samples[sample].label] += share;
+}
+
+static int fill_row(const Job *job, int row, float *scratch, float *partner_values) {
+    Loader *loader = job->loader;
+    const Pipeline *pipeline = &loader->pipeline;
+    float *input = job->batch->inputs + row * loader->sample_values, partner_share = 0;
+    Random random = stream(loader, RANDOM_AUGMENT, job->position + row);
+    int sample = load_sample(loader, job->samples[row], &random, scratch, input);
+    if (sample == UNREADABLE)
+        return UNREADABLE;
+    if (pipeline->augmentation.mixup > 0) {
+        random = stream(loader, RANDOM_MIXUP, job->position + row);
+        int partner = (int)random_below(&random, pipeline->split->count);
+        partner = load_sample(loader, partner, &random, scratch, partner_values);
+        if (partner == UNREADABLE)
+            return UNREADABLE;
+        partner_share = augment_mix(&pipeline->augmentation, &random, pipeline->preprocessing.input,
+                                    partner_values, input);
+        add_target(job, row, partner, partner_share);
+    }
+    add_target(job, row, sample, 1 - partner_share);
+    return sample;
+}
+
+static void fill_rows(void *context, int task, int thread) {
+    const Job *job = context;
+    int64_t stride = round_up(job->loader->sample_values, 32);
+    float *scratch = (float *)job->loader->scratch.data + 2 * stride * thread;
+    Range rows = range_part(job->rows, 1, job->tasks, task);
+    for (int row = (int)rows.first; row < rows.first + rows.count; row++) {
+        job->samples[row] = fill_row(job, row, scratch, scratch + stride);
+        if (row < job->next_rows)
+            pipeline_read_ahead(&job->loader->pipeline, job->samples[job->rows + row]);
+    }
+}
+
+/* Goes by the split's order, not by which thread came first. `stuck` says that some row found no sample. */
+static bool report_problems(Loader *loader, bool stuck, Error *error) {
+    int count = loader->pipeline.split->count;
+    const char *problem = NULL;
+    for (int i = 0; i < count && (loader->reported_count < loader->found || (stuck && !problem)); i++) {
+        problem = loader->problems[i] ? loader->problems[i] : problem;
+        if (!loader->problems[i] || loader->reported[i])
+            continue;
+        if (!loader->skip_unreadable)
+            return FAIL(error, "%s", problem);
+        notice("skipping %s", problem);
+        loader->reported[i] = true;
+        if (++loader->reported_count > MAX(count / 100, MIN(count / 4, 20)) && loader->training) {
+            stuck = true;
+            break;
+        }
+    }
+    return !stuck || FAIL_AT(error, ((Place){loader->dataset->path, 0}),
+                             "too many unreadable samples, %d so far of %d; repair or remove them",
+                             loader->found, count);
+}
+
+/* Moves the readable rows together, and returns their number. */
+static int close_gaps(const Job *job) {
+    const Batch *batch = job->batch;
+    size_t values = (size_t)job->loader->sample_values, classes = (size_t)job->loader->dataset->classes.count;
+    int kept = 0;
+    for (int row = 0; row < job->rows; row++) {
+        if (job->samples[row] == UNREADABLE)
+            continue;
+        if (kept < row)
+            memcpy(batch->inputs + kept * values, batch->inputs + row * values, values * sizeof(float));
+        if (kept < row && batch->targets)
+            memcpy(batch->targets + kept * classes, batch->targets + row * classes, classes * sizeof(float));
+        if (batch->samples)
+            batch->samples[kept] = job->samples[row];
+        kept++;
+    }
+    return kept;
+}
+
+bool loader_fill(Loader *loader, int64_t position, Batch *batch, Error *error) {
+    int count = loader->pipeline.split->count;
+    /* Reading ahead stops at the epoch's end, so that each order is drawn once. */
+    int64_t end = loader->training ? round_up(position + batch->size, count) : count;
+    Job job = {loader,
+               batch,
+               position,
+               allocate(2 * (size_t)batch->size, sizeof(int)),
+               .rows = (int)CLAMP(end - position, 0, batch->size),
+               .next_rows = (int)CLAMP(end - position - batch->size, 0, batch->size)};
+    int *samples = job.samples;
+    for (int row = 0; row < job.rows + job.next_rows; row++)
+        samples[row] = sample_at(loader, position + row);
+    if (batch->targets)
+        memset(batch->targets, 0, (size_t)batch->size * loader->dataset->classes.count * sizeof(float));
+    job.tasks = (int)MIN(divide_up(job.rows * loader->sample_values, VALUES_PER_TASK), job.rows);
+    if (job.tasks > 0)
+        pool_run(loader->pool, job.tasks, fill_rows, &job);
+    batch->count = close_gaps(&job);
+    free(samples);
+    return report_problems(loader, loader->training && batch->count < batch->size, error);
+}

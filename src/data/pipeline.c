@@ -1,0 +1,132 @@
+#include "data/pipeline.h"
+
+#include "base/numbers.h"
+#include "data/array.h"
+#include "data/source.h"
+
+#include <string.h>
+
+/* The size in which a picture is cached: whole if it will be cropped at random, and otherwise the net's. */
+static Size reduced_size(const Pipeline *pipeline, Size original) {
+    if (!augmentation_reframes(&pipeline->augmentation))
+        return preprocessing_size(&pipeline->preprocessing);
+    double wanted = augmentation_short_side(&pipeline->augmentation, &pipeline->preprocessing);
+    double scale = MIN(wanted / MIN(original.width, original.height), 1);
+    return (Size){(int)lround(original.width * scale), (int)lround(original.height * scale)};
+}
+
+static bool read_reduced(const Pipeline *pipeline, const Sample *sample, Image *picture, Error *error) {
+    const Preprocessing *preprocessing = &pipeline->preprocessing;
+    if (!augmentation_reframes(&pipeline->augmentation))
+        return sample_read_picture(sample, preprocessing_size(preprocessing), picture, error) &&
+               preprocess_fit(preprocessing, picture, error);
+    int side = augmentation_short_side(&pipeline->augmentation, preprocessing);
+    if (!sample_read_picture(sample, (Size){side, side}, picture, error))
+        return false;
+    Size size = reduced_size(pipeline, picture->original);
+    return preprocess_place(preprocessing, picture, (Placement){0, 0, size.width, size.height}, size, error);
+}
+
+static bool augment_picture(const Pipeline *pipeline, const Image *reduced, Random *random, float *values,
+                            Error *error) {
+    const Augmentation *augmentation = &pipeline->augmentation;
+    bool reframes = augmentation_reframes(augmentation), recolours = augmentation_recolours(augmentation);
+    if (!reframes && !recolours) {
+        preprocess_normalize(&pipeline->preprocessing, reduced, values);
+        return true;
+    }
+    Size size = preprocessing_size(&pipeline->preprocessing);
+    Image canvas;
+    bool ok =
+        image_create(&canvas, size.width, size.height, reduced->channels, error) &&
+        (!reframes || augment_frame(augmentation, &pipeline->preprocessing, reduced, random, &canvas, error));
+    if (ok) {
+        if (!reframes)
+            memcpy(canvas.pixels, reduced->pixels, image_bytes(&canvas));
+        if (recolours)
+            augment_colour(augmentation, random, &canvas);
+        preprocess_normalize(&pipeline->preprocessing, &canvas, values);
+    }
+    image_free(&canvas);
+    return ok;
+}
+
+static bool read_values(const Pipeline *pipeline, int index, Random *random, float *values, Error *error) {
+    const Sample *sample = &pipeline->split->samples[index];
+    if (!source_holds_pictures(sample->source))
+        return preprocess_array(&pipeline->preprocessing, &sample->source->array, sample->index, values,
+                                error);
+    const Image *cached = cache_find(pipeline->cache, index);
+    if (cached)
+        return augment_picture(pipeline, cached, random, values, error);
+    Image reduced;
+    if (!read_reduced(pipeline, sample, &reduced, error))
+        return false;
+    cache_offer(pipeline->cache, index, &reduced);
+    bool ok = augment_picture(pipeline, &reduced, random, values, error);
+    image_free(&reduced);
+    return ok;
+}
+
+bool pipeline_run(const Pipeline *pipeline, int index, Random *random, float *scratch, float *input,
+                  Error *error) {
+    const Augmentation *augmentation = &pipeline->augmentation;
+    bool moves = augmentation_moves(augmentation);
+    if (!read_values(pipeline, index, random, moves ? scratch : input, error))
+        return false;
+    if (moves)
+        augment_move(augmentation, random, pipeline->preprocessing.input, scratch, input);
+    if (augmentation->cutout > 0)
+        augment_cutout(augmentation, random, pipeline->preprocessing.input, input);
+    return true;
+}
+
+void pipeline_read_ahead(const Pipeline *pipeline, int index) {
+    if (!cache_find(pipeline->cache, index))
+        sample_read_ahead(&pipeline->split->samples[index]);
+}
+
+static bool check_source(const Pipeline *pipeline, const Source *source, const char *path, Error *error) {
+    const Preprocessing *preprocessing = &pipeline->preprocessing;
+    if (!source->array.items)
+        return preprocess_check_pictures(preprocessing, 3, path, error);
+    if (!source_holds_pictures(source) &&
+        (augmentation_reframes(&pipeline->augmentation) || augmentation_recolours(&pipeline->augmentation)))
+        return FAIL_AT(
+            error, ((Place){source->array.path, 0}),
+            "only uint8 pictures can be cropped, turned or recoloured; save the array as uint8, or "
+            "keep to flip, shift, cutout and mixup");
+    return preprocess_check_array(preprocessing, &source->array, error);
+}
+
+/* Keeping a small part of a large set would cost the whole budget and save next to nothing. */
+static bool worth_caching(const Pipeline *pipeline, const Dataset *dataset, size_t budget) {
+    const Source *source = pipeline->split->samples->source;
+    Shape natural;
+    Error ignored;
+    if (budget == 0 || !source_holds_pictures(source) || !dataset_natural_shape(dataset, &natural, &ignored))
+        return false;
+    Size original = {shape_width(natural), shape_height(natural)}, size = reduced_size(pipeline, original);
+    bool ready_as_it_is =
+        source->array.items && size.width == original.width && size.height == original.height;
+    double bytes = (double)size.width * size.height * shape_channels(pipeline->preprocessing.input);
+    return !ready_as_it_is && bytes * pipeline->split->count <= 2.0 * (double)budget;
+}
+
+bool pipeline_open(Pipeline *pipeline, const LoaderSetup *setup, const Augmentation *augmentation,
+                   Error *error) {
+    const Dataset *dataset = setup->dataset;
+    *pipeline = (Pipeline){&dataset->splits[setup->split], setup->preprocessing, *augmentation, NULL};
+    if (pipeline->split->count == 0)
+        return FAIL_AT(error, ((Place){dataset->path, 0}), "there is no %s split", split_names[setup->split]);
+    if (!check_source(pipeline, pipeline->split->samples->source, dataset->path, error))
+        return false;
+    size_t budget = cache_budget(setup->settings.cache_mib);
+    pipeline->cache =
+        cache_create(pipeline->split->count, worth_caching(pipeline, dataset, budget) ? budget : 0);
+    return true;
+}
+
+void pipeline_close(Pipeline *pipeline) {
+    cache_destroy(pipeline->cache);
+}

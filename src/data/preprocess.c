@@ -1,0 +1,165 @@
+#include "data/preprocess.h"
+
+#include "base/numbers.h"
+#include "data/array.h"
+
+static const char *const resize_rules[] = {"crop", "stretch", "letterbox", NULL};
+
+const Option preprocessing_options[] = {
+    CHOICE_OPTION(Preprocessing, resize, .choices = resize_rules,
+                  .help = "fit a picture by cutting off its ends, distorting it, or adding grey bars"),
+    NUMBERS_OPTION(Preprocessing, mean, .min = -1000, .max = 1000, .fallback_help = "0",
+                   .help = "subtracted from pixels that run from 0 to 1: one value, or one for each channel"),
+    NUMBERS_OPTION(Preprocessing, std, .min = 1e-6, .fallback_help = "1",
+                   .help = "then divides them: one value, or one for each channel"),
+    END_OPTIONS,
+};
+
+static bool check_count(const Section *net, const char *key, int count, int channels, Error *error) {
+    if (count <= 1 || count == channels)
+        return true;
+    return FAIL_AT(error, section_find(net, key)->place,
+                   "%s has %d values, but the input has channels=%d; give one value, or one for each channel",
+                   key, count, channels);
+}
+
+bool preprocessing_read(Preprocessing *preprocessing, const Section *net, Shape input, Error *error) {
+    *preprocessing = (Preprocessing){.input = input};
+    preprocessing->input.sizes[0] = 1;
+    return options_read(net, preprocessing_options, preprocessing, error) &&
+           check_count(net, "mean", preprocessing->mean.count, shape_channels(input), error) &&
+           check_count(net, "std", preprocessing->std.count, shape_channels(input), error);
+}
+
+bool preprocess_check_pictures(const Preprocessing *preprocessing, int channels, const char *path,
+                               Error *error) {
+    Place place = {path, 0};
+    int wanted = shape_channels(preprocessing->input);
+    if (!preprocessing->input.channels_last)
+        return FAIL_AT(
+            error, place,
+            "the net takes %s plain values, not pictures; those need width, height and channels in [net]",
+            shape_text(preprocessing->input).text);
+    bool convertible = (channels == 1 || channels == 3) && (wanted == 1 || wanted == 3);
+    if (channels != wanted && !convertible)
+        return FAIL_AT(error, place, "a picture with %d channels cannot go into a net with channels=%d",
+                       channels, wanted);
+    return true;
+}
+
+bool preprocess_check_array(const Preprocessing *preprocessing, const Npy *array, Error *error) {
+    if (array_holds_pictures(array))
+        return preprocess_check_pictures(preprocessing, shape_channels(array_natural_shape(array)),
+                                         array->path, error);
+    return array_fits(array, preprocessing->input) ||
+           FAIL_AT(
+               error, ((Place){array->path, 0}),
+               "the array's shape is %s, but the net takes N samples of %s; only uint8 pictures are resized",
+               npy_shape_text(array).text, shape_text(preprocessing->input).text);
+}
+
+/* Sizes and offsets are rounded down, as in darknet. */
+Placement preprocess_placement(const Preprocessing *preprocessing, Size picture) {
+    Size net = preprocessing_size(preprocessing);
+    int64_t width = net.width, height = net.height;
+    if (preprocessing->resize != RESIZE_STRETCH) {
+        bool wider = picture.width * height > picture.height * width;
+        if (wider == (preprocessing->resize == RESIZE_CROP))
+            width = MAX(picture.width * height / picture.height, 1);
+        else
+            height = MAX(picture.height * width / picture.width, 1);
+    }
+    return (Placement){(net.width - width) / 2, (net.height - height) / 2, width, height};
+}
+
+static bool leaves_unchanged(const Image *picture, Placement placement, Size canvas) {
+    return picture->width == canvas.width && picture->height == canvas.height &&
+           placement.width == canvas.width && placement.height == canvas.height;
+}
+
+bool preprocess_place(const Preprocessing *preprocessing, Image *picture, Placement placement, Size canvas,
+                      Error *error) {
+    bool ok = true;
+    if (!leaves_unchanged(picture, placement, canvas)) {
+        Image placed;
+        ok = image_create(&placed, canvas.width, canvas.height, picture->channels, error);
+        if (ok) {
+            image_place(picture, placement, LETTERBOX_GREY, &placed);
+            image_replace(picture, &placed);
+        }
+    }
+    ok = ok && image_convert_channels(picture, shape_channels(preprocessing->input), error);
+    if (!ok)
+        image_free(picture);
+    return ok;
+}
+
+bool preprocess_fit(const Preprocessing *preprocessing, Image *picture, Error *error) {
+    return preprocess_place(preprocessing, picture, preprocess_placement(preprocessing, picture->original),
+                            preprocessing_size(preprocessing), error);
+}
+
+WIDE_VECTORS static void scale_bytes(const uint8_t *restrict bytes, size_t count, float *restrict values) {
+    for (size_t i = 0; i < count; i++)
+        values[i] = (float)bytes[i] / 255;
+}
+
+WIDE_VECTORS static void standardize(const uint8_t *restrict bytes, size_t count, const float *restrict means,
+                                     const float *restrict factors, size_t period, float *restrict values) {
+    for (size_t done = 0; done < count; done += period) {
+        size_t length = MIN(period, count - done);
+        for (size_t i = 0; i < length; i++)
+            values[done + i] = ((float)bytes[done + i] / 255 - means[i]) * factors[i];
+    }
+}
+
+static double value_for_channel(const Numbers *numbers, int channel, double fallback) {
+    return numbers->count == 0 ? fallback : numbers->items[numbers->count == 1 ? 0 : channel];
+}
+
+void preprocess_normalize(const Preprocessing *preprocessing, const Image *picture, float *input) {
+    int channels = MAX(preprocessing->mean.count, preprocessing->std.count);
+    if (channels == 0) {
+        scale_bytes(picture->pixels, image_bytes(picture), input);
+        return;
+    }
+    /* The channels' values are repeated until they fill whole vectors. */
+    enum { REPEATS = 32 };
+    float means[REPEATS * MAX_NUMBERS], factors[REPEATS * MAX_NUMBERS];
+    for (int channel = 0; channel < channels; channel++) {
+        float mean = (float)value_for_channel(&preprocessing->mean, channel, 0);
+        float factor = (float)(1 / value_for_channel(&preprocessing->std, channel, 1));
+        for (int i = channel; i < REPEATS * channels; i += channels) {
+            means[i] = mean;
+            factors[i] = factor;
+        }
+    }
+    standardize(picture->pixels, image_bytes(picture), means, factors, (size_t)REPEATS * channels, input);
+}
+
+static bool preprocess_picture(const Preprocessing *preprocessing, Image *picture, float *input,
+                               Error *error) {
+    if (!preprocess_fit(preprocessing, picture, error))
+        return false;
+    preprocess_normalize(preprocessing, picture, input);
+    image_free(picture);
+    return true;
+}
+
+bool preprocess_file(const Preprocessing *preprocessing, const char *path, float *input, Error *error) {
+    Image picture;
+    return preprocess_check_pictures(preprocessing, 3, path, error) &&
+           image_load(&picture, path, preprocessing_size(preprocessing), error) &&
+           preprocess_picture(preprocessing, &picture, input, error);
+}
+
+bool preprocess_array(const Preprocessing *preprocessing, const Npy *array, int sample, float *input,
+                      Error *error) {
+    if (!preprocess_check_array(preprocessing, array, error))
+        return false;
+    if (!array_holds_pictures(array))
+        return array_read_values(array, sample, preprocessing->input, input, error);
+    Image picture;
+    return array_read_picture(array, sample, &picture, error) &&
+           preprocess_picture(preprocessing, &picture, input, error);
+}

@@ -1,0 +1,45 @@
+#include "data/source.h"
+
+#include "base/memory.h"
+#include "data/array.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+void source_destroy(Source *source) {
+    if (!source)
+        return;
+    names_free(&source->files);
+    npy_close(&source->array);
+    free(source);
+}
+
+bool source_holds_pictures(const Source *source) {
+    return !source->array.items || array_holds_pictures(&source->array);
+}
+
+char *sample_name(const Sample *sample) {
+    const Source *source = sample->source;
+    return source->array.items ? format_text("%s[%d]", source->array.path, sample->index)
+                               : format_text("%s", source->files.items[sample->index]);
+}
+
+bool sample_read_picture(const Sample *sample, Size enough, Image *picture, Error *error) {
+    const Source *source = sample->source;
+    return source->array.items ? array_read_picture(&source->array, sample->index, picture, error)
+                               : image_load(picture, source->files.items[sample->index], enough, error);
+}
+
+void sample_read_ahead(const Sample *sample) {
+    const Source *source = sample->source;
+    if (source->array.items) {
+        npy_read_ahead(&source->array, sample->index);
+        return;
+    }
+    int file = open(source->files.items[sample->index], O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return;
+    posix_fadvise(file, 0, 0, POSIX_FADV_WILLNEED);
+    close(file);
+}
