@@ -1,10 +1,10 @@
 /* What the commands share. */
 #pragma once
 
-#include "compute/device.h"
-#include "config/options.h"
+#include "tasks/model.h"
 
 #include <jansson.h>
+#include <stdio.h>
 
 enum { STATUS_DONE, STATUS_FAILED, STATUS_USAGE, STATUS_SIGNAL = 128 /* plus the signal's number */ };
 
@@ -38,6 +38,18 @@ extern const Option *const net_section_tables[];
 
 /* Applies the key=value arguments, then refuses a [net] key that no table has. */
 bool apply_overrides(Config *config, const Invocation *invocation, Error *error);
+
+/* The first operand, with the overrides: a model, or a cfg, whose net is then left unallocated. */
+Model *open_cfg_or_model(const Invocation *invocation, Error *error);
+
+/* How many samples to predict at once when there are plenty. */
+int prediction_batch(const Model *model, const Device *device);
+
+json_t *shape_json(Shape shape); /* [C, H, W] */
+json_t *layer_json(LayerReport layer);
+
+/* Writes "nnc: MESSAGE" to standard error. */
+void print_message(const char *message);
 
 /* Writes one line to standard output, and releases the object. */
 void print_json(json_t *object);

@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 #include "data/array.h"
 
-static const char *const resize_rules[] = {"crop", "stretch", "letterbox", NULL};
+const char *const resize_rules[] = {"crop", "stretch", "letterbox", NULL};
 
 const Option preprocessing_options[] = {
     CHOICE_OPTION(Preprocessing, resize, .choices = resize_rules,

@@ -8,6 +8,8 @@
 
 typedef enum { RESIZE_CROP, RESIZE_STRETCH, RESIZE_LETTERBOX } ResizeRule;
 
+extern const char *const resize_rules[]; /* their names, then NULL */
+
 typedef struct {
     Shape input; /* of one sample: the net's width, height and channels */
     ResizeRule resize;

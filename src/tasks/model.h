@@ -42,5 +42,13 @@ Model *model_start(Config *config, const Dataset *dataset, const char *weights, 
 
 void model_destroy(Model *model);
 
-/* Copies the input's shape and preprocessing from another resolved config, where this one leaves them open. */
+/* Copies the input's shape and preprocessing from another resolved config, where this one leaves them open.
+ */
 void model_inherit_input(Config *config, const Config *source);
+
+/* Renumbers the data's labels to match the model's classes. */
+bool model_match_classes(const Model *model, Dataset *dataset, Error *error);
+
+/* The last step of making a model: builds the net from a resolved config, and checks that it suits the task.
+ */
+bool model_build(Model *model, Device *device, Error *error);

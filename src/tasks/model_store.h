@@ -30,3 +30,7 @@ Model *model_restore(Safetensors *file, Config *config, Device *device, Error *e
 
 /* Fills a buffer that was saved as an extra of this restored model. A NULL `flat` is passed over. */
 bool model_read_buffer(const Model *model, ParameterBuffer buffer, Error *error);
+
+/* The values stored as PREFIX + the parameter's name, provided that they have its shape. */
+const float *model_find_tensor(const Safetensors *file, const char *prefix, const Parameter *parameter,
+                               Error *error);

@@ -1,0 +1,79 @@
+#include "cli/command.h"
+
+#include "base/file.h"
+#include "base/numbers.h"
+#include "data/augment.h"
+#include "formats/json.h"
+#include "tasks/model_store.h"
+#include "train/settings.h"
+
+#include <string.h>
+
+const Option *const net_section_tables[] = {
+    net_options,          model_options, preprocessing_options, train_options, data_options,
+    augmentation_options, NULL,
+};
+
+bool apply_overrides(Config *config, const Invocation *invocation, Error *error) {
+    for (int i = 0; i < invocation->override_count; i++)
+        if (!config_override(config, invocation->overrides[i], error))
+            return false;
+    return options_check_keys(&config->sections[0], net_section_tables, error);
+}
+
+/* The name decides where it can, so that a damaged file is refused as what it was meant to be. */
+static bool is_model(const char *path) {
+    if (path_is_folder(path) || path_has_extension(path, ".safetensors"))
+        return true;
+    Mapping mapping;
+    Error unreadable;
+    if (path_has_extension(path, ".cfg") || !file_map(path, &mapping, &unreadable))
+        return false;
+    bool binary = mapping.data && memchr(mapping.data, '\0', MIN(mapping.bytes, sizeof(uint64_t)));
+    file_unmap(&mapping);
+    return binary;
+}
+
+Model *open_cfg_or_model(const Invocation *invocation, Error *error) {
+    const char *path = invocation->operands[0];
+    Safetensors *file = NULL;
+    Config *config = NULL;
+    if (is_model(path)) {
+        file = model_open_file(path, error);
+        config = file ? model_stored_config(file, error) : NULL;
+    } else {
+        config = config_load(path, error);
+    }
+    if (config && apply_overrides(config, invocation, error))
+        return file ? model_restore(file, config, invocation->device, error)
+                    : model_create(config, NULL, invocation->device, error);
+    config_destroy(config);
+    safetensors_close(file);
+    return NULL;
+}
+
+int prediction_batch(const Model *model, const Device *device) {
+    enum { INPUT_VALUES = 1 << 20, MAX_BATCH = 128 };
+    int64_t fitting = INPUT_VALUES / shape_sample_count(net_input_shape(model->net));
+    return (int)CLAMP(fitting, pool_threads(device->pool), MAX_BATCH);
+}
+
+json_t *shape_json(Shape shape) {
+    return json_pack("[i,i,i]", shape_channels(shape), shape_height(shape), shape_width(shape));
+}
+
+json_t *layer_json(LayerReport layer) {
+    return json_pack("{s:s, s:o*, s:o, s:I, s:I}", "type", layer.type, "name",
+                     layer.name ? json_text(layer.name) : NULL, "output", shape_json(layer.output),
+                     "parameters", (json_int_t)layer.parameters, "flops", (json_int_t)layer.forward_flops);
+}
+
+void print_message(const char *message) {
+    fprintf(stderr, "nnc: %s\n", message);
+}
+
+void print_json(json_t *object) {
+    json_dumpf(object, stdout, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    putchar('\n');
+    json_decref(object);
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "cli/command.h"
+
+/* That command's help, or with NULL the overview. */
+void print_help(const Command *command);

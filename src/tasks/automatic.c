@@ -1,0 +1,146 @@
+#include "tasks/automatic.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "tasks/model.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+
+enum { STAND_IN_SIZE = 224, STAND_IN_CHANNELS = 3, STAND_IN_CLASSES = 10 };
+
+/* A side that has been scaled is a multiple of this, so that it halves evenly a few times. */
+enum { SIDE_STEP = 8 };
+
+static const char *const INPUT_KEYS[] = {"width", "height", "channels", "inputs"};
+static const char *const HEAD_KEYS[] = {"output", "filters"};
+
+static bool says(const Entry *entry, const char *word) {
+    return entry && strcasecmp(entry->value, word) == 0;
+}
+
+static void set_number(Section *section, const char *key, int64_t number) {
+    const Entry *entry = section_find(section, key);
+    char *text = format_text("%lld", (long long)number);
+    section_set(section, key, text, entry ? entry->place : section->place);
+    free(text);
+}
+
+static void set_if_absent(Section *section, const char *key, int64_t number) {
+    if (!section_find(section, key))
+        set_number(section, key, number);
+}
+
+/* `auto` means the same as an absent key. */
+static void remove_auto(Section *net) {
+    for (int i = 0; i < COUNT_OF(INPUT_KEYS); i++)
+        if (says(section_find(net, INPUT_KEYS[i]), "auto"))
+            section_remove(net, INPUT_KEYS[i]);
+}
+
+static int image_keys_given(const Section *net) {
+    return !!section_find(net, "width") + !!section_find(net, "height") + !!section_find(net, "channels");
+}
+
+static bool input_is_settled(const Section *net) {
+    return image_keys_given(net) == 3 || section_find(net, "inputs");
+}
+
+/* 0 if it is absent. A bad value is left for net_create to report. */
+static double given_side(const Section *net, const char *key) {
+    const Entry *entry = section_find(net, key);
+    return entry ? fmax(strtod(entry->value, NULL), 0) : 0;
+}
+
+/* The other side of a picture whose known side becomes `size`. */
+static int proportional_side(int other, int known, double size) {
+    double exact = other * size / known;
+    bool evened = other != known && size != known && exact > SIDE_STEP;
+    return (int)CLAMP(evened ? round(exact / SIDE_STEP) * SIDE_STEP : round(exact), 1, MAX_IMAGE_SIDE);
+}
+
+/* Keeps the pictures' proportions: to a side that is given, or else within the cap. */
+static Shape fit_pictures(const Section *net, Shape natural, int max_size) {
+    int width = shape_width(natural), height = shape_height(natural), channels = shape_channels(natural);
+    double given_width = given_side(net, "width"), given_height = given_side(net, "height");
+    if (given_width > 0 || given_height > 0)
+        return image_shape(1, channels, proportional_side(height, width, given_width),
+                           proportional_side(width, height, given_height));
+    int longer = MAX(width, height), size = MIN(longer, max_size);
+    return image_shape(1, channels, MIN(proportional_side(height, longer, size), size),
+                       MIN(proportional_side(width, longer, size), size));
+}
+
+static bool resolve_input(Section *net, const Dataset *dataset, int max_size, Error *error) {
+    remove_auto(net);
+    if (input_is_settled(net))
+        return true;
+    Shape shape = image_shape(1, STAND_IN_CHANNELS, STAND_IN_SIZE, STAND_IN_SIZE);
+    if (dataset && !dataset_natural_shape(dataset, &shape, error))
+        return false;
+    if (!shape.channels_last) {
+        if (image_keys_given(net) > 0)
+            return FAIL_AT(error, net->place,
+                           "each sample is a flat list of %lld values; give all of width, height and "
+                           "channels, or none",
+                           (long long)shape_sample_count(shape));
+        set_number(net, "inputs", shape_sample_count(shape));
+        return true;
+    }
+    if (!dataset || dataset_resizable(dataset))
+        shape = fit_pictures(net, shape, max_size);
+    set_if_absent(net, "width", shape_width(shape));
+    set_if_absent(net, "height", shape_height(shape));
+    set_if_absent(net, "channels", shape_channels(shape));
+    if (!dataset)
+        notice("with no data to go by, the input is taken to be width=%s height=%s channels=%s",
+               section_find(net, "width")->value, section_find(net, "height")->value,
+               section_find(net, "channels")->value);
+    return true;
+}
+
+static void resolve_classes(Config *config, const Dataset *dataset) {
+    bool used = false;
+    for (Section *layer = config->sections + 1; layer < config->sections + config->section_count; layer++)
+        for (int i = 0; i < COUNT_OF(HEAD_KEYS); i++)
+            if (says(section_find(layer, HEAD_KEYS[i]), "classes")) {
+                set_number(layer, HEAD_KEYS[i], dataset ? dataset->classes.count : STAND_IN_CLASSES);
+                used = true;
+            }
+    if (used && !dataset)
+        notice("with no data to go by, there are taken to be %d classes", STAND_IN_CLASSES);
+}
+
+bool automatic_resolve(Config *config, const Dataset *dataset, int max_size, Error *error) {
+    if (!resolve_input(&config->sections[0], dataset, max_size, error))
+        return false;
+    resolve_classes(config, dataset);
+    return true;
+}
+
+static void inherit_key(Section *net, const Section *source, const char *key) {
+    const Entry *entry = section_find(source, key);
+    if (entry && !section_find(net, key))
+        section_set(net, key, entry->value, net->place);
+}
+
+void model_inherit_input(Config *config, const Config *source) {
+    Section *net = &config->sections[0];
+    remove_auto(net);
+    if (!input_is_settled(net))
+        for (int i = 0; i < COUNT_OF(INPUT_KEYS); i++)
+            inherit_key(net, &source->sections[0], INPUT_KEYS[i]);
+    for (const Option *option = preprocessing_options; option->key; option++)
+        inherit_key(net, &source->sections[0], option->key);
+}
+
+const Entry *head_size_entry(const Config *config) {
+    for (int section = config->section_count - 1; section > 0; section--)
+        for (int i = 0; i < COUNT_OF(HEAD_KEYS); i++) {
+            const Entry *entry = section_find(&config->sections[section], HEAD_KEYS[i]);
+            if (entry)
+                return entry;
+        }
+    return NULL;
+}
