@@ -9,6 +9,7 @@ MACHINE := $(shell $(CC) -dumpmachine)
 ISAS := generic $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)
 ISA_FLAGS_avx2 := -mavx2 -mfma
 ISA_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512bf16 -mfma
+isa_flags = $(ISA_FLAGS_$(1)) -DISA=$(1) -DISA_$(1)
 
 # OpenBLAS must be a threaded build: the serial one has no locks, and gives wrong products to pool threads.
 PACKAGES := openblas jansson zlib libjpeg libexif spng libwebp libwebpdemux libtiff-4 stb
@@ -40,7 +41,7 @@ $(BUILD)/%.o: %.c
 define KERNEL_RULE
 $(BUILD)/$(1)/%.o: %.c
 	@mkdir -p $$(@D)
-	$$(COMPILE) $(ISA_FLAGS_$(1)) -DISA=$(1) -DISA_$(1)
+	$$(COMPILE) $(call isa_flags,$(1))
 endef
 $(foreach isa,$(ISAS),$(eval $(call KERNEL_RULE,$(isa))))
 
@@ -56,8 +57,17 @@ $(TESTS): %: %.o $(BUILD)/libtesting.a $(BUILD)/libnnc.a
 test: $(TESTS) $(if $(CLI_TESTS),$(PROGRAM))
 	@NNC=$(PROGRAM) tests/run.sh $(TESTS) $(CLI_TESTS)
 
+all: $(PROGRAM) $(TESTS)
+
+# clang-tidy sees the kernels as they are built for the widest instruction set.
+TIDY_ISA := $(lastword $(ISAS))
+tidy: $(addprefix tidy/,$(wildcard src/*/*.c tests/*.c tests/*/*.c) $(KERNEL_SOURCES))
+tidy/src/cpu/kernels/%: C_FLAGS += $(call isa_flags,$(TIDY_ISA))
+tidy/%: %
+	clang-tidy --quiet $< -- $(C_FLAGS) -fno-caret-diagnostics
+
 clean:
 	rm -rf $(BUILD) $(PROGRAM)
 
-.PHONY: test clean
+.PHONY: test all tidy clean
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

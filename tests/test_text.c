@@ -7,9 +7,7 @@
 static void every_way_of_saving_gives_the_same_lines(void **state) {
     (void)state;
     const char *files[] = {"cat\n\n big dog\n", "cat\r\n\r\n big dog\r\n", "cat\r\r big dog\r",
-                           "cat \t\n  \n big dog  ",
-                           "\xef\xbb\xbf"
-                           "cat\r\n\n big dog"};
+                           "cat \t\n  \n big dog  ", "\ufeffcat\r\n\n big dog"};
     for (int i = 0; i < COUNT_OF(files); i++) {
         Text text;
         Error error;
