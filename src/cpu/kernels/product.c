@@ -1,0 +1,106 @@
+#include "cpu/kernels/product.h"
+
+enum { MAX_ROWS = 8 };
+
+/* A tile's sums, one row of b and one value of a must fit in the registers. */
+static inline int tile_rows(int vectors) {
+    return MIN(MAX_ROWS, (REGISTERS - vectors - 1) / vectors);
+}
+
+ALWAYS_INLINE void multiply_tile(const Product *product, const float *a, float *c, int rows, int vectors) {
+    lane sums[MAX_ROWS][PANEL_VECTORS];
+    UNROLL
+    for (int row = 0; row < rows; row++) {
+        UNROLL
+        for (int vector = 0; vector < vectors; vector++)
+            sums[row][vector] = product->accumulate ? lane_load(c + row * product->c_row + vector * LANES) : (lane){0};
+    }
+    const float *b = product->b;
+    for (int k = product->depth; k > 0; k--, a += product->a_depth, b += product->b_depth) {
+        lane weights[PANEL_VECTORS];
+        UNROLL
+        for (int vector = 0; vector < vectors; vector++)
+            weights[vector] = lane_load(b + vector * LANES);
+        UNROLL
+        for (int row = 0; row < rows; row++) {
+            lane value = lane_of(a[row * product->a_row]);
+            UNROLL
+            for (int vector = 0; vector < vectors; vector++)
+                sums[row][vector] += value * weights[vector];
+        }
+    }
+    UNROLL
+    for (int row = 0; row < rows; row++) {
+        UNROLL
+        for (int vector = 0; vector < vectors; vector++)
+            lane_store(c + row * product->c_row + vector * LANES, sums[row][vector]);
+    }
+}
+
+typedef void Tiles(const Product *product, int first_row, int count);
+
+ALWAYS_INLINE void multiply_tiles(const Product *original, int first_row, int count, int rows, int vectors) {
+    if (vectors > PANEL_VECTORS || rows > tile_rows(vectors))
+        return; /* never called; this keeps it from being compiled */
+    const Product product = *original;
+    for (int row = first_row; row < first_row + count * rows; row += rows)
+        multiply_tile(&product, product.a + row * product.a_row, product.c + row * product.c_row, rows, vectors);
+}
+
+/* One copy of the loop for each shape of tile. */
+#define EACH_HEIGHT(X, vectors) \
+    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors) X(7, vectors) X(8, vectors)
+#define EACH_SHAPE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
+#define DEFINE_TILES(rows, vectors) \
+    static void tiles_##rows##x##vectors(const Product *product, int first_row, int count) { \
+        multiply_tiles(product, first_row, count, rows, vectors); \
+    }
+#define LIST_TILES(rows, vectors) [vectors][rows] = tiles_##rows##x##vectors,
+
+EACH_SHAPE(DEFINE_TILES)
+static Tiles *const tiles[5][MAX_ROWS + 1] = {EACH_SHAPE(LIST_TILES)};
+
+void multiply(const Product *product) {
+    /* Tiles of two neighbouring heights, since a short last tile would leave the multipliers idle. */
+    int count = (int)divide_up(product->rows, tile_rows(product->vectors));
+    int height = product->rows / count;
+    int taller = product->rows % count;
+    if (taller)
+        tiles[product->vectors][height + 1](product, 0, taller);
+    tiles[product->vectors][height](product, taller * (height + 1), count - taller);
+}
+
+ALWAYS_INLINE void put(float *to, lane value, int64_t count, bool add) {
+    lane_store_first(to, add ? value + lane_load_first(to, count) : value, count);
+}
+
+ALWAYS_INLINE void transpose_square(const MatrixCopy *copy, int64_t row, int64_t column, int64_t rows,
+                                    int64_t columns) {
+    lane square[LANES];
+    const float *from = copy->from + row * copy->from_row + column;
+    UNROLL
+    for (int index = 0; index < LANES; index++)
+        square[index] = index < rows ? lane_load_first(from + index * copy->from_row, columns) : (lane){0};
+    lane_transpose(square);
+    float *to = copy->to + column * copy->to_row + row;
+    UNROLL
+    for (int index = 0; index < LANES; index++)
+        if (index < columns)
+            put(to + index * copy->to_row, square[index], rows, copy->add);
+}
+
+void matrix_copy(const MatrixCopy *original) {
+    const MatrixCopy copy = *original;
+    for (int64_t row = 0; row < copy.rows; row += copy.transpose ? LANES : 1)
+        for (int64_t column = 0; column < copy.columns; column += LANES) {
+            int64_t rows = copy.rows - row;
+            int64_t columns = copy.columns - column;
+            if (!copy.transpose)
+                put(copy.to + row * copy.to_row + column,
+                    lane_load_first(copy.from + row * copy.from_row + column, columns), columns, copy.add);
+            else if (rows >= LANES && columns >= LANES)
+                transpose_square(&copy, row, column, LANES, LANES);
+            else
+                transpose_square(&copy, row, column, rows, columns);
+        }
+}
