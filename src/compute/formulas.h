@@ -44,10 +44,10 @@ FORMULA lane gelu_slope(lane x) {
     return logistic(u) + x * logistic_slope(u) * (1.5957691F + 3 * 0.071354816F * x * x);
 }
 
-#define VALUE_CASE(id, name, shape, value, slope)         \
-    case ACTIVATION_##id: return value;                   \
-        #define SLOPE_CASE(id, name, shape, value, slope) \
-    case ACTIVATION_##id: return slope;
+/* clang-format off */
+#define VALUE_CASE(id, name, shape, value, slope) case ACTIVATION_##id: return value;
+#define SLOPE_CASE(id, name, shape, value, slope) case ACTIVATION_##id: return slope;
+/* clang-format on */
 
 FORMULA lane activation_value(Activation activation, lane x) {
     switch (activation) { ACTIVATIONS(VALUE_CASE) }

@@ -29,3 +29,6 @@ typedef struct {
 /* `flat` is any buffer laid out like the net's values: its gradients, or an optimizer's moments. */
 void parameter_to_pytorch(const Parameter *parameter, const float *flat, float *pytorch);
 void parameter_from_pytorch(const Parameter *parameter, const float *pytorch, float *flat);
+
+/* A weight gets darknet's uniform values, scaled to its inputs; anything else gets its `start`. */
+void parameter_initialize(const Parameter *parameter, uint64_t seed, int index, float *flat);

@@ -1,0 +1,45 @@
+/* Multiplies each whole sample by a learned matrix: a convolution over a single pixel. */
+#include "layers/convolving.h"
+
+typedef struct {
+    ConvolutionShape shape;
+    int output;
+} Connected;
+
+static const Option options[] = {
+    INT_OPTION(Connected, output, .fallback = 1, .min = 1, .max = MAX_CHANNELS, .help = "output values, or 'classes'"),
+    END_OPTIONS,
+};
+
+static bool setup(Layer *layer, const Setup *setup) {
+    Connected *self = layer->state;
+    Shape input = layer->inputs[0]->shape;
+    int inputs = (int)shape_sample_count(input);
+    int pixels = inputs / shape_channels(input);
+    Slide single = slide_over(1, 1, 1, 1, 0);
+    self->shape = (ConvolutionShape){shape_batch(input), inputs, self->output, 1, {single, single}};
+    layer->shape = (Shape){2, {shape_batch(input), self->output}, false};
+    layer->streams = pixels == 1; /* an image's per-channel work does not line up with one long row */
+    /* Pixels count as taps, so that files hold the weights for PyTorch's flattening. */
+    return convolving_setup(layer, setup, (Parameter){
+        .shape = {2, {self->output, inputs}, false},
+        .outputs = self->output,
+        .inputs = shape_channels(input),
+        .taps = pixels,
+    });
+}
+
+const LayerType connected_layer = {
+    .name = "connected",
+    .alias = "conn",
+    .summary = "multiplies the whole sample by a learned matrix",
+    .options = options,
+    .finish_options = weighted_finish_options,
+    .state_size = sizeof(Connected),
+    .has_bias = true,
+    .backward_needs_inputs = true,
+    .setup = setup,
+    .prepare = convolving_prepare,
+    .forward = convolving_forward,
+    .backward = convolving_backward,
+};

@@ -1,0 +1,51 @@
+#include "layers/convolving.h"
+
+bool convolving_setup(Layer *layer, const Setup *setup, Parameter weights) {
+    const ConvolutionShape *shape = layer->state;
+    double count = (double)weights.outputs * weights.inputs * weights.taps;
+    if (count > MAX_TENSOR_VALUES)
+        return FAIL_AT(setup->error, layer->section->place, "[%s] would have %.3g weights, and the limit is %.3g",
+                       layer->type->name, count, (double)MAX_TENSOR_VALUES);
+    if (!layer_check_size(layer, setup->error))
+        return false;
+    weights.role = PARAMETER_WEIGHT;
+    layer_add_parameter(layer, setup, "weight", weights);
+    ConvolutionBytes bytes = setup->device->backend->convolution_bytes(setup->device, shape, setup->training);
+    layer->workspace_bytes = bytes.workspace;
+    layer->prepared_bytes = bytes.prepared;
+    layer->flops = 2 * count * (double)shape_rows(layer->shape);
+    return true;
+}
+
+static Convolution convolution_of(const Layer *layer, const Call *call) {
+    Convolution job = {
+        .shape = *(const ConvolutionShape *)layer->state,
+        .weights = call->weights,
+        .input = call->inputs[0],
+        .workspace = call->workspace,
+        .output = call->output,
+        .prepared = call->prepared,
+        .output_gradient = call->output_gradient,
+        .input_gradient = call->input_gradients[0],
+        .weight_gradient = call->weight_gradient,
+        .accumulate = call->accumulate,
+    };
+    /* A connected layer sees a whole image as one row. */
+    job.input.channels = job.input_gradient.channels = job.shape.inputs;
+    return job;
+}
+
+void convolving_prepare(const Layer *layer, const Call *call) {
+    Convolution job = convolution_of(layer, call);
+    call->backend->convolution_prepare(call->device, &job);
+}
+
+void convolving_forward(const Layer *layer, const Call *call) {
+    Convolution job = convolution_of(layer, call);
+    call->backend->convolve(call->device, &job);
+}
+
+void convolving_backward(const Layer *layer, const Call *call) {
+    Convolution job = convolution_of(layer, call);
+    call->backend->convolve_backward(call->device, &job);
+}

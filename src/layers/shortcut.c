@@ -1,0 +1,101 @@
+/*
+ * Adds earlier layers' outputs to the previous one. As in darknet, another shape is fitted to that one: only the
+ * channels they share are added, a larger image is subsampled, and a smaller one lands on evenly spaced pixels.
+ */
+#include "base/numbers.h"
+#include "layers/resampling.h"
+
+typedef struct {
+    Numbers from;
+} Shortcut;
+
+static const Option options[] = {
+    NUMBERS_OPTION(Shortcut, from, .required = true, .min = INT32_MIN, .help = "the layers to add; negative numbers count back from here"),
+    END_OPTIONS,
+};
+
+static bool same_size(Shape one, Shape other) {
+    return shape_height(one) == shape_height(other) && shape_width(one) == shape_width(other);
+}
+
+static Slide picking(int one, int other) {
+    return (Slide){MAX(one, other), MIN(one, other), 1, MAX(one, other) / MIN(one, other), 1, 0};
+}
+
+static Resampling fitting(Shape input, Shape output) {
+    Window window = {picking(shape_height(input), shape_height(output)), picking(shape_width(input), shape_width(output))};
+    return (Resampling){{shape_batch(input), shape_channels(input), window, .scale = 1},
+                        .enlarges = shape_rows(input) < shape_rows(output)};
+}
+
+static bool setup(Layer *layer, const Setup *setup) {
+    const Shortcut *self = layer->state;
+    if (!layer_add_inputs(layer, setup, "from", &self->from))
+        return false;
+    layer->is_sum = true;
+    for (int index = 1; index < layer->input_count; index++) {
+        Shape input = layer->inputs[index]->shape;
+        layer->is_sum &= same_size(input, layer->shape) && shape_channels(input) == shape_channels(layer->shape);
+        if (same_size(input, layer->shape))
+            continue;
+        Window window = fitting(input, layer->shape).pooling.window;
+        int64_t taller = shape_height(input) - shape_height(layer->shape);
+        if (window.y.stride != window.x.stride || taller * (shape_width(input) - shape_width(layer->shape)) < 0)
+            return FAIL_AT(setup->error, layer_place(layer, "from"),
+                           "cannot add layer %d (%s) to layer %d (%s); heights and widths must differ by the same factor",
+                           layer->inputs[index]->index, shape_text(input).text, layer->index - 1, shape_text(layer->shape).text);
+        size_t fitted = (size_t)shape_rows(layer->shape) * (size_t)shape_channels(input) * sizeof(float);
+        layer->workspace_bytes = MAX(layer->workspace_bytes, fitted);
+    }
+    layer->streams = layer->is_sum;
+    layer->flops = (double)shape_count(layer->shape) * (layer->input_count - 1);
+    return true;
+}
+
+static void forward(const Layer *layer, const Call *call) {
+    int64_t rows = shape_rows(layer->shape);
+    int channels = shape_channels(layer->shape);
+    int together = layer->is_sum ? layer->input_count : 1;
+    call->backend->transfer(call->device, &(Transfer){call->inputs, together, call->output, rows, channels, 0, 0});
+    for (int index = together; index < layer->input_count; index++) {
+        Shape shape = layer->inputs[index]->shape;
+        Source input = call->inputs[index];
+        if (!same_size(shape, layer->shape)) {
+            Resampling fit = fitting(shape, layer->shape);
+            resample(call, &fit, input.data, call->workspace, false);
+            input.data = call->workspace;
+        }
+        Sink sum = {channels, call->output.data, .addend = call->output.data};
+        copy_channels(call, input, 0, sum, 0, rows, MIN(channels, input.channels));
+    }
+}
+
+static void backward(const Layer *layer, const Call *call) {
+    int64_t rows = shape_rows(layer->shape);
+    for (int index = 0; index < layer->input_count; index++) {
+        Shape shape = layer->inputs[index]->shape;
+        Sink gradient = call->input_gradients[index];
+        if (!gradient.data)
+            continue;
+        bool fits = same_size(shape, layer->shape);
+        Sink fitted = fits ? gradient : plain_sink(call->workspace, gradient.channels);
+        int shared = MIN(shape_channels(layer->shape), gradient.channels);
+        copy_channels(call, call->output_gradient, 0, fitted, 0, rows, shared);
+        copy_channels(call, (Source){0}, 0, fitted, shared, rows, gradient.channels - shared);
+        if (!fits) {
+            Resampling fit = fitting(shape, layer->shape);
+            resample(call, &fit, fitted.data, gradient.data, true);
+        }
+    }
+}
+
+const LayerType shortcut_layer = {
+    .name = "shortcut",
+    .summary = "adds earlier layers' outputs to the previous one",
+    .options = options,
+    .finish_options = plain_finish_options,
+    .state_size = sizeof(Shortcut),
+    .setup = setup,
+    .forward = forward,
+    .backward = backward,
+};

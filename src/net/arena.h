@@ -1,0 +1,43 @@
+/*
+ * One block of memory for all of a step's tensors, shared by lifetime. Nobody declares lifetimes: a step is
+ * first rehearsed, with no kernels run, and the arena notes when each buffer is asked for. Real steps then ask
+ * for the same buffers in the same order, and get the places that were worked out in between.
+ */
+#pragma once
+
+#include "base/memory.h"
+
+typedef int Buffer;
+enum { NO_BUFFER = 0 };
+
+typedef struct {
+    size_t bytes, offset;
+    int first, last; /* moments */
+} Placement;
+
+typedef struct {
+    Pages pages;
+    Placement *placements;
+    int count;
+    int lasting; /* the first buffers, which outlive steps */
+    int next, moment;
+    bool rehearsing;
+} Arena;
+
+/* Forgets every buffer, and starts a rehearsal. */
+void arena_rehearse(Arena *arena);
+/* Ends the rehearsal, places the buffers and returns the bytes they need. */
+size_t arena_place(Arena *arena);
+void arena_release(Arena *arena);
+
+/* All lasting buffers come before the first step. Both give NO_BUFFER for no bytes. */
+Buffer arena_lasting(Arena *arena, size_t bytes);
+Buffer arena_new(Arena *arena, size_t bytes);
+
+void arena_start_step(Arena *arena);
+/* Buffers that are used in the same moment never overlap. */
+void arena_next_moment(Arena *arena);
+/* NULL for NO_BUFFER. In a rehearsal, an address that must not be followed. */
+void *arena_use(Arena *arena, Buffer buffer);
+/* The same outside any step, for a buffer that lasts. */
+void *arena_address(const Arena *arena, Buffer buffer);

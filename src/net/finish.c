@@ -1,0 +1,240 @@
+#include "net/finish.h"
+
+#include "base/numbers.h"
+
+/* PyTorch's defaults. */
+static const float NORM_EPSILON = 1e-5F, NORM_RATE = 0.1F;
+
+/* A finish's parameters are its layer's last ones, so these count from the end. */
+enum { BIAS = 1 };
+enum { NORM_WEIGHT = 5, NORM_BIAS = 4, NORM_MEAN = 3, NORM_VARIANCE = 2, NORM_BATCHES = 1 };
+
+/* The rows of Node.norm. */
+typedef enum { SCALE, SHIFT, MEAN, INVERSE_DEVIATION, Z_SCALE, Z_SHIFT, NORM_ROWS } NormRow;
+
+void finish_add_parameters(Layer *layer, const Setup *setup) {
+    int channels = shape_channels(layer->shape);
+    Parameter vector = {.role = PARAMETER_BIAS, .shape = {1, {channels}, false}, .outputs = channels};
+    if (!layer->finish.batch_normalize) {
+        if (layer->type->has_bias)
+            layer_add_parameter(layer, setup, "bias", vector);
+        return;
+    }
+    Parameter ones = vector;
+    ones.start = 1;
+    layer_add_parameter(layer, setup, "norm.weight", ones);
+    layer_add_parameter(layer, setup, "norm.bias", vector);
+    vector.role = ones.role = PARAMETER_STATISTIC;
+    layer_add_parameter(layer, setup, "norm.running_mean", vector);
+    layer_add_parameter(layer, setup, "norm.running_var", ones);
+    layer_add_parameter(layer, setup, "norm.batches", (Parameter){.role = PARAMETER_STATISTIC, .shape = {1, {1}, false}, .outputs = 1});
+}
+
+float *parameter_values(Net *net, int index) {
+    return net->arena.rehearsing ? (void *)net : net->parameters.values + net->parameters.list[index].offset;
+}
+
+float *parameter_gradient(Net *net, int index) {
+    const Parameter *parameter = &net->parameters.list[index];
+    return net->arena.rehearsing || parameter->rate == 0 ? NULL : net->parameters.gradients + parameter->offset;
+}
+
+static int from_end(const Node *node, int place) {
+    return node->layer->first_parameter + node->layer->parameter_count - place;
+}
+
+static bool has_norm(const Node *node) {
+    return node->layer->finish.batch_normalize;
+}
+
+static bool has_bias(const Node *node) {
+    return node->layer->type && node->layer->type->has_bias;
+}
+
+/* Whether `stored` holds values from before the norm and activation, for readers to finish. */
+static bool is_deferred(const Net *net, const Node *node) {
+    return net->training && !node->residual && (has_norm(node) || activation_shapes[node->activation] != SHAPE_HINGED);
+}
+
+size_t finish_norm_bytes(const Layer *layer) {
+    return layer->finish.batch_normalize ? NORM_ROWS * (size_t)sums_row(shape_channels(layer->shape)) * sizeof(float) : 0;
+}
+
+static float *norm_row(Net *net, const Node *node, NormRow row) {
+    float *rows = arena_use(&net->arena, node->norm);
+    return !rows || net->arena.rehearsing ? rows : rows + row * sums_row(shape_channels(node->shape));
+}
+
+static Norm norm_of(Net *net, const Node *node, const double *sums) {
+    Norm norm = {.channels = shape_channels(node->shape), .rows = shape_rows(node->layer->shape), .sums = sums};
+    if (!has_norm(node))
+        return norm;
+    norm.epsilon = NORM_EPSILON;
+    norm.rate = NORM_RATE;
+    norm.weight = parameter_values(net, from_end(node, NORM_WEIGHT));
+    norm.bias = parameter_values(net, from_end(node, NORM_BIAS));
+    norm.running_mean = parameter_values(net, from_end(node, NORM_MEAN));
+    norm.running_variance = parameter_values(net, from_end(node, NORM_VARIANCE));
+    norm.batches = parameter_values(net, from_end(node, NORM_BATCHES));
+    norm.scale = norm_row(net, node, SCALE);
+    norm.shift = norm_row(net, node, SHIFT);
+    norm.mean = norm_row(net, node, MEAN);
+    norm.inverse_deviation = norm_row(net, node, INVERSE_DEVIATION);
+    norm.z_scale = norm_row(net, node, Z_SCALE);
+    norm.z_shift = norm_row(net, node, Z_SHIFT);
+    return norm;
+}
+
+static Buffer new_sums(Net *net, const Node *node) {
+    size_t bytes = (size_t)(sums_row(shape_channels(node->shape)) * 2 * net->device->sum_slots) * sizeof(double);
+    Buffer sums = arena_new(&net->arena, bytes);
+    LAUNCH(net, clear, arena_use(&net->arena, sums), bytes);
+    return sums;
+}
+
+void run_transfer(Net *net, Source source, Sink sink, Shape shape) {
+    LAUNCH(net, transfer, &(Transfer){&source, 1, sink, shape_rows(shape), shape_channels(shape), 0, 0});
+}
+
+Source made_plain(Net *net, Source source, Shape shape) {
+    if (source_is_plain(&source))
+        return source;
+    float *plain = arena_use(&net->arena, arena_new(&net->arena, tensor_bytes(shape)));
+    run_transfer(net, source, plain_sink(plain, source.channels), shape);
+    return plain_source(plain, source.channels);
+}
+
+/* ---- Forward ---- */
+
+void finish_prepare(Net *net, Node *node) {
+    Norm norm = norm_of(net, node, NULL);
+    if (has_norm(node))
+        LAUNCH(net, norm, &norm);
+}
+
+Sink finish_sink(Net *net, Node *node) {
+    node->stored = node->raw = arena_new(&net->arena, tensor_bytes(node->layer->shape));
+    Sink sink = plain_sink(arena_use(&net->arena, node->raw), shape_channels(node->shape));
+    if (has_norm(node) && net->training) {
+        sink.sums.slots = arena_use(&net->arena, new_sums(net, node));
+        sink.sums.center = parameter_values(net, from_end(node, NORM_MEAN));
+        return sink;
+    }
+    sink.scale = norm_row(net, node, SCALE);
+    if (has_bias(node))
+        sink.shift = has_norm(node) ? norm_row(net, node, SHIFT) : parameter_values(net, from_end(node, BIAS));
+    if (node->residual)
+        sink.addend = made_plain(net, value_source(net, node->residual), node->shape).data;
+    if (!is_deferred(net, node))
+        sink.activation = node->activation;
+    return sink;
+}
+
+static Source normalised(Net *net, const Node *node, Buffer z) {
+    return (Source){shape_channels(node->shape), arena_use(&net->arena, z), norm_row(net, node, SCALE),
+                    .shift = norm_row(net, node, SHIFT)};
+}
+
+static void add_residual(Net *net, Node *node) {
+    Source terms[] = {normalised(net, node, node->raw), value_source(net, node->residual)};
+    node->stored = arena_new(&net->arena, tensor_bytes(node->shape));
+    Sink sum = {terms[0].channels, arena_use(&net->arena, node->stored), .activation = node->activation};
+    LAUNCH(net, transfer, &(Transfer){terms, 2, sum, shape_rows(node->shape), sum.channels, 0, 0});
+}
+
+/* A norm with a negative scale turns the order round, so the pool compares z times the scale. */
+static void pool_raw(Net *net, Node *node) {
+    Arena *arena = &net->arena;
+    node->stored = arena_new(arena, tensor_bytes(node->shape));
+    node->choices = arena_new(arena, (size_t)shape_count(node->shape) * sizeof(Choice));
+    LAUNCH(net, pool, &(Pooling){shape_batch(node->shape), shape_channels(node->shape), *node->pool, .maximum = true,
+                                 .order = norm_row(net, node, SCALE), .choices = arena_use(arena, node->choices),
+                                 .from = arena_use(arena, node->raw), .to = arena_use(arena, node->stored)});
+}
+
+void finish_forward(Net *net, Node *node, const Sink *sink) {
+    if (sink->sums.slots) {
+        Norm norm = norm_of(net, node, sink->sums.slots);
+        LAUNCH(net, norm, &norm);
+        if (node->residual)
+            add_residual(net, node);
+    }
+    if (node->pool)
+        pool_raw(net, node);
+}
+
+Source value_source(Net *net, Node *node) {
+    if (!is_deferred(net, node))
+        return plain_source(arena_use(&net->arena, node->stored), shape_channels(node->shape));
+    Source source = normalised(net, node, node->stored);
+    source.activation = node->activation;
+    return source;
+}
+
+/* ---- Backward ---- */
+
+/* The contribution that completes the gradient also takes it back through the activation, and sums it. */
+static Sink completing(Net *net, Node *node, Sink sink) {
+    if (--node->contributions_left > 0)
+        return sink;
+    if (node->activation != ACTIVATION_LINEAR) {
+        Source value = value_source(net, node);
+        sink.gate = (Gate){node->activation, value.data, value.scale, value.shift};
+    }
+    node->gradient_sums = has_bias(node) && (has_norm(node) || node->learns) ? new_sums(net, node) : NO_BUFFER;
+    sink.sums.slots = arena_use(&net->arena, node->gradient_sums);
+    if (has_norm(node)) {
+        /* What a pool left out has no gradient, so the values it kept give the same sums. */
+        sink.sums.partner = arena_use(&net->arena, node->pool ? node->stored : node->raw);
+        sink.sums.center = norm_row(net, node, MEAN);
+    }
+    return sink;
+}
+
+Sink gradient_sink(Net *net, Node *node) {
+    if (!node->wants_gradient)
+        return (Sink){0};
+    bool begun = node->contributions_left < node->contributions;
+    if (!begun)
+        node->gradient = arena_new(&net->arena, tensor_bytes(node->shape));
+    Sink sink = plain_sink(arena_use(&net->arena, node->gradient), shape_channels(node->shape));
+    sink.addend = begun ? sink.data : NULL;
+    return completing(net, node, sink);
+}
+
+Source finish_backward(Net *net, Node *node, bool accumulate) {
+    Arena *arena = &net->arena;
+    Source gradient = plain_source(arena_use(arena, node->gradient), shape_channels(node->shape));
+    gradient.pool = node->pool;
+    gradient.choices = arena_use(arena, node->choices);
+    if (!node->gradient_sums)
+        return gradient;
+    Norm norm = norm_of(net, node, arena_use(arena, node->gradient_sums));
+    norm.accumulate = accumulate;
+    norm.bias_gradient = parameter_gradient(net, from_end(node, has_norm(node) ? NORM_BIAS : BIAS));
+    if (has_norm(node)) {
+        norm.weight_gradient = parameter_gradient(net, from_end(node, NORM_WEIGHT));
+        gradient.scale = norm.scale;
+        gradient.second = arena_use(arena, node->raw);
+        gradient.second_scale = norm.z_scale;
+        gradient.shift = norm.z_shift;
+    }
+    LAUNCH(net, norm_backward, &norm);
+    return gradient;
+}
+
+void finish_pass_to_residual(Net *net, Node *node) {
+    Node *residual = node->residual;
+    if (!residual || !residual->wants_gradient)
+        return;
+    Source gradient = plain_source(arena_use(&net->arena, node->gradient), shape_channels(node->shape));
+    if (residual->contributions_left < residual->contributions) {
+        run_transfer(net, gradient, gradient_sink(net, residual), node->shape);
+        return;
+    }
+    /* The layer is done with its gradient, so the residual takes the buffer over instead of a copy. */
+    residual->gradient = node->gradient;
+    Sink in_place = completing(net, residual, plain_sink(arena_use(&net->arena, node->gradient), gradient.channels));
+    if (!sink_is_plain(&in_place))
+        run_transfer(net, gradient, in_place, node->shape);
+}
