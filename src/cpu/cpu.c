@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "compute/backend.h"
 
+#include <cblas.h>
 #include <string.h>
 #include <strings.h>
 
@@ -65,6 +66,7 @@ Device *cpu_open(int threads, const char *cap, ElementType precision, Error *err
         notice("this CPU has no bf16 instructions that nnc can use (%s); running in f32", names[best]);
         precision = TYPE_F32;
     }
+    openblas_set_num_threads(1); /* the pool splits its products */
     Pool *pool = pool_create(threads, error);
     if (!pool)
         return NULL;

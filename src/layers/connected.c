@@ -7,7 +7,8 @@ typedef struct {
 } Connected;
 
 static const Option options[] = {
-    INT_OPTION(Connected, output, .fallback = 1, .min = 1, .max = MAX_CHANNELS, .help = "output values, or 'classes'"),
+    INT_OPTION(Connected, output, .fallback = 1, .min = 1, .max = MAX_CHANNELS,
+               .help = "output values, or 'classes'"),
     END_OPTIONS,
 };
 
@@ -21,12 +22,13 @@ static bool setup(Layer *layer, const Setup *setup) {
     layer->shape = (Shape){2, {shape_batch(input), self->output}, false};
     layer->streams = pixels == 1; /* an image's per-channel work does not line up with one long row */
     /* Pixels count as taps, so that files hold the weights for PyTorch's flattening. */
-    return convolving_setup(layer, setup, (Parameter){
-        .shape = {2, {self->output, inputs}, false},
-        .outputs = self->output,
-        .inputs = shape_channels(input),
-        .taps = pixels,
-    });
+    return convolving_setup(layer, setup,
+                            (Parameter){
+                                .shape = {2, {self->output, inputs}, false},
+                                .outputs = self->output,
+                                .inputs = shape_channels(input),
+                                .taps = pixels,
+                            });
 }
 
 const LayerType connected_layer = {

@@ -13,13 +13,19 @@ typedef struct {
 static const char *const init_names[] = {"random", "whiten", NULL};
 
 static const Option options[] = {
-    INT_OPTION(Convolutional, filters, .fallback = 1, .min = 1, .max = MAX_CHANNELS, .help = "output channels, or 'classes'"),
-    INT_OPTION(Convolutional, size, .fallback = 1, .min = 1, .max = MAX_KERNEL, .help = "the kernel's height and width"),
-    INT_OPTION(Convolutional, stride, .fallback = 1, .min = 1, .max = MAX_KERNEL, .help = "distance between windows"),
-    INT_OPTION(Convolutional, stride_x, .fallback_help = "stride", .min = 1, .max = MAX_KERNEL, .help = "the stride across"),
-    INT_OPTION(Convolutional, stride_y, .fallback_help = "stride", .min = 1, .max = MAX_KERNEL, .help = "the stride down"),
+    INT_OPTION(Convolutional, filters, .fallback = 1, .min = 1, .max = MAX_CHANNELS,
+               .help = "output channels, or 'classes'"),
+    INT_OPTION(Convolutional, size, .fallback = 1, .min = 1, .max = MAX_KERNEL,
+               .help = "the kernel's height and width"),
+    INT_OPTION(Convolutional, stride, .fallback = 1, .min = 1, .max = MAX_KERNEL,
+               .help = "distance between windows"),
+    INT_OPTION(Convolutional, stride_x, .fallback_help = "stride", .min = 1, .max = MAX_KERNEL,
+               .help = "the stride across"),
+    INT_OPTION(Convolutional, stride_y, .fallback_help = "stride", .min = 1, .max = MAX_KERNEL,
+               .help = "the stride down"),
     FLAG_OPTION(Convolutional, pad, .help = "sets padding to half the size, rounded down"),
-    INT_OPTION(Convolutional, padding, .max = MAX_KERNEL, .help = "zeros on each side; multiplied by the dilation"),
+    INT_OPTION(Convolutional, padding, .max = MAX_KERNEL,
+               .help = "zeros on each side; multiplied by the dilation"),
     INT_OPTION(Convolutional, dilation, .fallback = 1, .min = 1, .max = MAX_KERNEL,
                .help = "distance between the kernel's taps; it leaves the output's size alone"),
     INT_OPTION(Convolutional, groups, .fallback = 1, .min = 1, .max = MAX_CHANNELS,
@@ -44,8 +50,10 @@ static bool setup(Layer *layer, const Setup *setup) {
     int channels = shape_channels(input);
     if (channels % self->groups != 0 || self->filters % self->groups != 0)
         return FAIL_AT(setup->error, layer_place(layer, "groups"),
-                       "groups=%d must divide both the %d input channels and the %d filters", self->groups, channels, self->filters);
-    Window window = {darknet_slide(self, shape_height(input), self->stride_y), darknet_slide(self, shape_width(input), self->stride_x)};
+                       "groups=%d must divide both the %d input channels and the %d filters", self->groups,
+                       channels, self->filters);
+    Window window = {darknet_slide(self, shape_height(input), self->stride_y),
+                     darknet_slide(self, shape_width(input), self->stride_x)};
     if (window.y.outputs == 0 || window.x.outputs == 0)
         return FAIL_AT(setup->error, layer_place(layer, "size"),
                        "size=%d does not fit this layer's %s input; use pad=1, or a larger width and height",
@@ -54,13 +62,14 @@ static bool setup(Layer *layer, const Setup *setup) {
     layer->shape = image_shape(shape_batch(input), self->filters, window.y.outputs, window.x.outputs);
     layer->streams = true;
     int inputs = channels / self->groups;
-    return convolving_setup(layer, setup, (Parameter){
-        .shape = {4, {self->filters, inputs, self->size, self->size}, false},
-        .outputs = self->filters,
-        .inputs = inputs,
-        .taps = self->size * self->size,
-        .whitens = self->init == INIT_WHITEN,
-    });
+    return convolving_setup(layer, setup,
+                            (Parameter){
+                                .shape = {4, {self->filters, inputs, self->size, self->size}, false},
+                                .outputs = self->filters,
+                                .inputs = inputs,
+                                .taps = self->size * self->size,
+                                .whitens = self->init == INIT_WHITEN,
+                            });
 }
 
 const LayerType convolutional_layer = {

@@ -4,8 +4,9 @@ bool convolving_setup(Layer *layer, const Setup *setup, Parameter weights) {
     const ConvolutionShape *shape = layer->state;
     double count = (double)weights.outputs * weights.inputs * weights.taps;
     if (count > MAX_TENSOR_VALUES)
-        return FAIL_AT(setup->error, layer->section->place, "[%s] would have %.3g weights, and the limit is %.3g",
-                       layer->type->name, count, (double)MAX_TENSOR_VALUES);
+        return FAIL_AT(setup->error, layer->section->place,
+                       "[%s] would have %.3g weights, and the limit is %.3g", layer->type->name, count,
+                       (double)MAX_TENSOR_VALUES);
     if (!layer_check_size(layer, setup->error))
         return false;
     weights.role = PARAMETER_WEIGHT;

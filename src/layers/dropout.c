@@ -18,7 +18,8 @@ static bool setup(Layer *layer, const Setup *setup) {
 
 static void drop(const Layer *layer, const Call *call, const float *from, float *to) {
     const Dropout *self = layer->state;
-    call->backend->drop(call->device, &(Drop){shape_count(layer->shape), self->probability, call->random_key, from, to});
+    call->backend->drop(call->device,
+                        &(Drop){shape_count(layer->shape), self->probability, call->random_key, from, to});
 }
 
 static void forward(const Layer *layer, const Call *call) {

@@ -1,11 +1,18 @@
-/* What a layer type is made of, and what the net hands it. Layers see primitives, never a device's details. */
+/* What a layer type is made of, and what the net hands it. Layers see primitives, never a device's details.
+ */
 #pragma once
 
 #include "compute/backend.h"
 #include "config/options.h"
 #include "layers/parameter.h"
 
-enum { MAX_INPUTS = 16, MAX_TENSOR_VALUES = INT32_MAX, MAX_CHANNELS = 1 << 24, MAX_SIDE = 1 << 20, MAX_KERNEL = 255 };
+enum {
+    MAX_INPUTS = 16,
+    MAX_TENSOR_VALUES = INT32_MAX,
+    MAX_CHANNELS = 1 << 24,
+    MAX_SIDE = 1 << 20,
+    MAX_KERNEL = 255
+};
 
 typedef struct Layer Layer;
 typedef struct LayerType LayerType;
@@ -27,7 +34,8 @@ struct Layer {
     Finish finish;
     int first_parameter, parameter_count;
 
-    /* Setup gives the rest. It starts out with the previous layer as the one input, and that layer's shape. */
+    /* Setup gives the rest. It starts out with the previous layer as the one input, and that layer's shape.
+     */
     const Layer *inputs[MAX_INPUTS];
     int input_count;
     Shape shape;
@@ -113,4 +121,5 @@ void layer_add_parameter(Layer *layer, const Setup *setup, const char *suffix, P
 Slide slide_over(int inputs, int taps, int stride, int dilation, int padding);
 
 /* Copies some channels of a Source to a Sink. */
-void copy_channels(const Call *call, Source from, int from_channel, Sink to, int to_channel, int64_t rows, int channels);
+void copy_channels(const Call *call, Source from, int from_channel, Sink to, int to_channel, int64_t rows,
+                   int channels);

@@ -32,5 +32,6 @@ void parameter_initialize(const Parameter *parameter, uint64_t seed, int index, 
     Random random = random_stream(seed, RANDOM_WEIGHTS, (uint64_t)index);
     float bound = sqrtf(2 / ((float)parameter->inputs * (float)parameter->taps));
     for (int64_t at = parameter->offset; at < parameter->offset + parameter->count; at++)
-        flat[at] = parameter->role == PARAMETER_WEIGHT ? random_uniform(&random, -bound, bound) : parameter->start;
+        flat[at] =
+            parameter->role == PARAMETER_WEIGHT ? random_uniform(&random, -bound, bound) : parameter->start;
 }

@@ -7,14 +7,14 @@
 #include <string.h>
 
 #define LAYER_TYPES(X) \
-    X(avgpool) \
-    X(connected) \
-    X(convolutional) \
-    X(dropout) \
-    X(maxpool) \
-    X(route) \
-    X(shortcut) \
-    X(softmax) \
+    X(avgpool)         \
+    X(connected)       \
+    X(convolutional)   \
+    X(dropout)         \
+    X(maxpool)         \
+    X(route)           \
+    X(shortcut)        \
+    X(softmax)         \
     X(upsample)
 
 #define DECLARE(name) extern const LayerType name##_layer;
@@ -27,7 +27,8 @@ const LayerType *layer_type_find(const Section *section, Error *error) {
     Suggestion suggestion = {.typed = section->type};
     for (int index = 0; index < COUNT_OF(types); index++) {
         const LayerType *type = types[index];
-        if (strcmp(section->type, type->name) == 0 || (type->alias && strcmp(section->type, type->alias) == 0))
+        if (strcmp(section->type, type->name) == 0 ||
+            (type->alias && strcmp(section->type, type->alias) == 0))
             return type;
         suggestion_offer(&suggestion, type->name);
     }
@@ -43,6 +44,7 @@ int layer_type_count(void) {
 LayerHelp layer_type_help(int index) {
     const LayerType *type = types[index];
     if (type->finish_options)
-        return (LayerHelp){type->name, type->alias, type->summary, {type->options, type->finish_options, layer_options}};
+        return (LayerHelp){
+            type->name, type->alias, type->summary, {type->options, type->finish_options, layer_options}};
     return (LayerHelp){type->name, type->alias, type->summary, {type->options, layer_options}};
 }

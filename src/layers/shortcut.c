@@ -1,6 +1,7 @@
 /*
- * Adds earlier layers' outputs to the previous one. As in darknet, another shape is fitted to that one: only the
- * channels they share are added, a larger image is subsampled, and a smaller one lands on evenly spaced pixels.
+ * Adds earlier layers' outputs to the previous one. As in darknet, another shape is fitted to that one: only
+ * the channels they share are added, a larger image is subsampled, and a smaller one lands on evenly spaced
+ * pixels.
  */
 #include "base/numbers.h"
 #include "layers/resampling.h"
@@ -10,7 +11,8 @@ typedef struct {
 } Shortcut;
 
 static const Option options[] = {
-    NUMBERS_OPTION(Shortcut, from, .required = true, .min = INT32_MIN, .help = "the layers to add; negative numbers count back from here"),
+    NUMBERS_OPTION(Shortcut, from, .required = true, .min = INT32_MIN,
+                   .help = "the layers to add; negative numbers count back from here"),
     END_OPTIONS,
 };
 
@@ -23,7 +25,8 @@ static Slide picking(int one, int other) {
 }
 
 static Resampling fitting(Shape input, Shape output) {
-    Window window = {picking(shape_height(input), shape_height(output)), picking(shape_width(input), shape_width(output))};
+    Window window = {picking(shape_height(input), shape_height(output)),
+                     picking(shape_width(input), shape_width(output))};
     return (Resampling){{shape_batch(input), shape_channels(input), window, .scale = 1},
                         .enlarges = shape_rows(input) < shape_rows(output)};
 }
@@ -35,15 +38,19 @@ static bool setup(Layer *layer, const Setup *setup) {
     layer->is_sum = true;
     for (int index = 1; index < layer->input_count; index++) {
         Shape input = layer->inputs[index]->shape;
-        layer->is_sum &= same_size(input, layer->shape) && shape_channels(input) == shape_channels(layer->shape);
+        layer->is_sum &=
+            same_size(input, layer->shape) && shape_channels(input) == shape_channels(layer->shape);
         if (same_size(input, layer->shape))
             continue;
         Window window = fitting(input, layer->shape).pooling.window;
         int64_t taller = shape_height(input) - shape_height(layer->shape);
-        if (window.y.stride != window.x.stride || taller * (shape_width(input) - shape_width(layer->shape)) < 0)
+        if (window.y.stride != window.x.stride ||
+            taller * (shape_width(input) - shape_width(layer->shape)) < 0)
             return FAIL_AT(setup->error, layer_place(layer, "from"),
-                           "cannot add layer %d (%s) to layer %d (%s); heights and widths must differ by the same factor",
-                           layer->inputs[index]->index, shape_text(input).text, layer->index - 1, shape_text(layer->shape).text);
+                           "cannot add layer %d (%s) to layer %d (%s); heights and widths must differ by the "
+                           "same factor",
+                           layer->inputs[index]->index, shape_text(input).text, layer->index - 1,
+                           shape_text(layer->shape).text);
         size_t fitted = (size_t)shape_rows(layer->shape) * (size_t)shape_channels(input) * sizeof(float);
         layer->workspace_bytes = MAX(layer->workspace_bytes, fitted);
     }
@@ -56,7 +63,8 @@ static void forward(const Layer *layer, const Call *call) {
     int64_t rows = shape_rows(layer->shape);
     int channels = shape_channels(layer->shape);
     int together = layer->is_sum ? layer->input_count : 1;
-    call->backend->transfer(call->device, &(Transfer){call->inputs, together, call->output, rows, channels, 0, 0});
+    call->backend->transfer(call->device,
+                            &(Transfer){call->inputs, together, call->output, rows, channels, 0, 0});
     for (int index = together; index < layer->input_count; index++) {
         Shape shape = layer->inputs[index]->shape;
         Source input = call->inputs[index];

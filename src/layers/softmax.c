@@ -7,7 +7,8 @@ typedef struct {
 } SoftmaxLayer;
 
 static const Option options[] = {
-    INT_OPTION(SoftmaxLayer, groups, .fallback = 1, .min = 1, .max = MAX_CHANNELS, .help = "equal runs of the values that each sum to 1"),
+    INT_OPTION(SoftmaxLayer, groups, .fallback = 1, .min = 1, .max = MAX_CHANNELS,
+               .help = "equal runs of the values that each sum to 1"),
     FLOAT_OPTION(SoftmaxLayer, temperature, .fallback = 1, .min = 1e-6, .help = "divides the scores first"),
     END_OPTIONS,
 };
@@ -18,7 +19,8 @@ static bool setup(Layer *layer, const Setup *setup) {
     bool flat = count == shape_channels(layer->shape);
     if (count % self->groups != 0 || (self->groups > 1 && !flat))
         return FAIL_AT(setup->error, layer_place(layer, "groups"),
-                       "groups=%d needs a flat input that it divides, and this one is %s", self->groups, shape_text(layer->shape).text);
+                       "groups=%d needs a flat input that it divides, and this one is %s", self->groups,
+                       shape_text(layer->shape).text);
     if (flat)
         layer->shape = (Shape){2, {shape_batch(layer->shape), count}, false};
     return true;

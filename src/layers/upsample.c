@@ -25,10 +25,13 @@ static bool setup(Layer *layer, const Setup *setup) {
     Upsample *self = layer->state;
     Shape input = layer->inputs[0]->shape;
     if (self->stride == 0 || -self->stride > shape_height(input) || -self->stride > shape_width(input))
-        return FAIL_AT(setup->error, layer_place(layer, "stride"), "stride=%d leaves nothing of this layer's %s input",
-                       self->stride, shape_text(input).text);
+        return FAIL_AT(setup->error, layer_place(layer, "stride"),
+                       "stride=%d leaves nothing of this layer's %s input", self->stride,
+                       shape_text(input).text);
     self->resampling = (Resampling){
-        .pooling = {.window = {blocks_of(shape_height(input), self->stride), blocks_of(shape_width(input), self->stride)}, .scale = self->scale},
+        .pooling = {.window = {blocks_of(shape_height(input), self->stride),
+                               blocks_of(shape_width(input), self->stride)},
+                    .scale = self->scale},
         .enlarges = self->stride > 0,
     };
     resampling_setup(layer);

@@ -22,8 +22,9 @@ Buffer arena_new(Arena *arena, size_t bytes) {
     if (bytes == 0)
         return NO_BUFFER;
     if (arena->rehearsing)
-        APPEND(arena->placements, arena->count,
-               (Placement){(size_t)round_up((int64_t)bytes, ALIGNMENT) + GAP, 0, arena->moment, arena->moment});
+        APPEND(
+            arena->placements, arena->count,
+            (Placement){(size_t)round_up((int64_t)bytes, ALIGNMENT) + GAP, 0, arena->moment, arena->moment});
     return ++arena->next;
 }
 

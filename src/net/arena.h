@@ -1,7 +1,7 @@
 /*
  * One block of memory for all of a step's tensors, shared by lifetime. Nobody declares lifetimes: a step is
- * first rehearsed, with no kernels run, and the arena notes when each buffer is asked for. Real steps then ask
- * for the same buffers in the same order, and get the places that were worked out in between.
+ * first rehearsed, with no kernels run, and the arena notes when each buffer is asked for. Real steps then
+ * ask for the same buffers in the same order, and get the places that were worked out in between.
  */
 #pragma once
 

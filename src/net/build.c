@@ -13,10 +13,14 @@ typedef struct {
 } InputSize;
 
 const Option net_options[] = {
-    INT_OPTION(InputSize, width, .fallback_help = "auto", .min = 1, .max = MAX_SIDE, .help = "the input's width; auto takes it from the data"),
-    INT_OPTION(InputSize, height, .fallback_help = "auto", .min = 1, .max = MAX_SIDE, .help = "the input's height; auto takes it from the data"),
-    INT_OPTION(InputSize, channels, .fallback_help = "auto", .min = 1, .max = MAX_CHANNELS, .help = "the input's channels; auto takes them from the data"),
-    INT_OPTION(InputSize, inputs, .fallback_help = "none", .min = 1, .max = MAX_CHANNELS, .help = "the length of a flat input, in place of the three above"),
+    INT_OPTION(InputSize, width, .fallback_help = "auto", .min = 1, .max = MAX_SIDE,
+               .help = "the input's width; auto takes it from the data"),
+    INT_OPTION(InputSize, height, .fallback_help = "auto", .min = 1, .max = MAX_SIDE,
+               .help = "the input's height; auto takes it from the data"),
+    INT_OPTION(InputSize, channels, .fallback_help = "auto", .min = 1, .max = MAX_CHANNELS,
+               .help = "the input's channels; auto takes them from the data"),
+    INT_OPTION(InputSize, inputs, .fallback_help = "none", .min = 1, .max = MAX_CHANNELS,
+               .help = "the length of a flat input, in place of the three above"),
     END_OPTIONS,
 };
 
@@ -28,8 +32,10 @@ static bool read_input(Layer *input, Error *error) {
     if (!is_image && !size.inputs)
         return FAIL_AT(error, input->section->place, "[net] needs width, height and channels, or inputs");
     if (is_image && size.inputs && (double)size.width * size.height * size.channels != size.inputs)
-        return FAIL_AT(error, layer_place(input, "inputs"), "inputs=%d is not width x height x channels; remove it", size.inputs);
-    input->shape = is_image ? image_shape(1, size.channels, size.height, size.width) : (Shape){2, {1, size.inputs}, false};
+        return FAIL_AT(error, layer_place(input, "inputs"),
+                       "inputs=%d is not width x height x channels; remove it", size.inputs);
+    input->shape = is_image ? image_shape(1, size.channels, size.height, size.width)
+                            : (Shape){2, {1, size.inputs}, false};
     return true;
 }
 
@@ -41,19 +47,23 @@ static bool check_name(const Net *net, const Layer *layer, Error *error) {
     for (const char *letter = layer->name; *letter; letter++)
         well_formed &= isalnum((unsigned char)*letter) || strchr("_-.", *letter);
     if (!well_formed)
-        return FAIL_AT(error, layer_place(layer, "name"),
-                       "the name '%s' must start with a letter, and have only letters, digits, '_', '-' and '.'", layer->name);
+        return FAIL_AT(
+            error, layer_place(layer, "name"),
+            "the name '%s' must start with a letter, and have only letters, digits, '_', '-' and '.'",
+            layer->name);
     for (const Layer *other = net->layers; other < layer; other++)
         if (other->name && strcmp(other->name, layer->name) == 0)
-            return FAIL_AT(error, layer_place(layer, "name"), "the name '%s' is in use on line %d; choose another",
-                           layer->name, layer_place(other, "name").line);
+            return FAIL_AT(error, layer_place(layer, "name"),
+                           "the name '%s' is in use on line %d; choose another", layer->name,
+                           layer_place(other, "name").line);
     return true;
 }
 
 static bool read_layers(Net *net, Error *error) {
     const Config *config = net->config;
     if (net->count == 0 || net->count > MAX_LAYERS)
-        return FAIL_AT(error, (Place){config->file, 0}, "has %d layers after [net], and needs 1 to %d", net->count, MAX_LAYERS);
+        return FAIL_AT(error, (Place){config->file, 0}, "has %d layers after [net], and needs 1 to %d",
+                       net->count, MAX_LAYERS);
     for (int index = -1; index < net->count; index++)
         net->layers[index] = (Layer){.section = &config->sections[index + 1], .index = index};
     if (!read_input(&net->layers[-1], error))
@@ -127,7 +137,8 @@ const Parameters *net_parameters(const Net *net) {
 }
 
 bool net_allocate(Net *net, Error *error) {
-    bool reserved = pages_reserve(&net->values, (size_t)net->parameters.floats * sizeof(float), "the weights", error);
+    bool reserved =
+        pages_reserve(&net->values, (size_t)net->parameters.floats * sizeof(float), "the weights", error);
     net->parameters.values = net->values.data;
     return reserved;
 }

@@ -27,16 +27,18 @@ void finish_add_parameters(Layer *layer, const Setup *setup) {
     vector.role = ones.role = PARAMETER_STATISTIC;
     layer_add_parameter(layer, setup, "norm.running_mean", vector);
     layer_add_parameter(layer, setup, "norm.running_var", ones);
-    layer_add_parameter(layer, setup, "norm.batches", (Parameter){.role = PARAMETER_STATISTIC, .shape = {1, {1}, false}, .outputs = 1});
+    layer_add_parameter(layer, setup, "norm.batches",
+                        (Parameter){.role = PARAMETER_STATISTIC, .shape = {1, {1}, false}, .outputs = 1});
 }
 
-float *parameter_values(Net *net, int index) {
+float *values_of(Net *net, int index) {
     return net->arena.rehearsing ? (void *)net : net->parameters.values + net->parameters.list[index].offset;
 }
 
-float *parameter_gradient(Net *net, int index) {
+float *gradient_of(Net *net, int index) {
     const Parameter *parameter = &net->parameters.list[index];
-    return net->arena.rehearsing || parameter->rate == 0 ? NULL : net->parameters.gradients + parameter->offset;
+    return net->arena.rehearsing || parameter->rate == 0 ? NULL
+                                                         : net->parameters.gradients + parameter->offset;
 }
 
 static int from_end(const Node *node, int place) {
@@ -53,11 +55,14 @@ static bool has_bias(const Node *node) {
 
 /* Whether `stored` holds values from before the norm and activation, for readers to finish. */
 static bool is_deferred(const Net *net, const Node *node) {
-    return net->training && !node->residual && (has_norm(node) || activation_shapes[node->activation] != SHAPE_HINGED);
+    return net->training && !node->residual &&
+           (has_norm(node) || activation_shapes[node->activation] != SHAPE_HINGED);
 }
 
 size_t finish_norm_bytes(const Layer *layer) {
-    return layer->finish.batch_normalize ? NORM_ROWS * (size_t)sums_row(shape_channels(layer->shape)) * sizeof(float) : 0;
+    return layer->finish.batch_normalize
+               ? NORM_ROWS * (size_t)sums_row(shape_channels(layer->shape)) * sizeof(float)
+               : 0;
 }
 
 static float *norm_row(Net *net, const Node *node, NormRow row) {
@@ -66,16 +71,17 @@ static float *norm_row(Net *net, const Node *node, NormRow row) {
 }
 
 static Norm norm_of(Net *net, const Node *node, const double *sums) {
-    Norm norm = {.channels = shape_channels(node->shape), .rows = shape_rows(node->layer->shape), .sums = sums};
+    Norm norm = {
+        .channels = shape_channels(node->shape), .rows = shape_rows(node->layer->shape), .sums = sums};
     if (!has_norm(node))
         return norm;
     norm.epsilon = NORM_EPSILON;
     norm.rate = NORM_RATE;
-    norm.weight = parameter_values(net, from_end(node, NORM_WEIGHT));
-    norm.bias = parameter_values(net, from_end(node, NORM_BIAS));
-    norm.running_mean = parameter_values(net, from_end(node, NORM_MEAN));
-    norm.running_variance = parameter_values(net, from_end(node, NORM_VARIANCE));
-    norm.batches = parameter_values(net, from_end(node, NORM_BATCHES));
+    norm.weight = values_of(net, from_end(node, NORM_WEIGHT));
+    norm.bias = values_of(net, from_end(node, NORM_BIAS));
+    norm.running_mean = values_of(net, from_end(node, NORM_MEAN));
+    norm.running_variance = values_of(net, from_end(node, NORM_VARIANCE));
+    norm.batches = values_of(net, from_end(node, NORM_BATCHES));
     norm.scale = norm_row(net, node, SCALE);
     norm.shift = norm_row(net, node, SHIFT);
     norm.mean = norm_row(net, node, MEAN);
@@ -86,7 +92,8 @@ static Norm norm_of(Net *net, const Node *node, const double *sums) {
 }
 
 static Buffer new_sums(Net *net, const Node *node) {
-    size_t bytes = (size_t)(sums_row(shape_channels(node->shape)) * 2 * net->device->sum_slots) * sizeof(double);
+    size_t bytes =
+        (size_t)(sums_row(shape_channels(node->shape)) * 2 * net->device->sum_slots) * sizeof(double);
     Buffer sums = arena_new(&net->arena, bytes);
     LAUNCH(net, clear, arena_use(&net->arena, sums), bytes);
     return sums;
@@ -117,12 +124,12 @@ Sink finish_sink(Net *net, Node *node) {
     Sink sink = plain_sink(arena_use(&net->arena, node->raw), shape_channels(node->shape));
     if (has_norm(node) && net->training) {
         sink.sums.slots = arena_use(&net->arena, new_sums(net, node));
-        sink.sums.center = parameter_values(net, from_end(node, NORM_MEAN));
+        sink.sums.center = values_of(net, from_end(node, NORM_MEAN));
         return sink;
     }
     sink.scale = norm_row(net, node, SCALE);
     if (has_bias(node))
-        sink.shift = has_norm(node) ? norm_row(net, node, SHIFT) : parameter_values(net, from_end(node, BIAS));
+        sink.shift = has_norm(node) ? norm_row(net, node, SHIFT) : values_of(net, from_end(node, BIAS));
     if (node->residual)
         sink.addend = made_plain(net, value_source(net, node->residual), node->shape).data;
     if (!is_deferred(net, node))
@@ -147,9 +154,10 @@ static void pool_raw(Net *net, Node *node) {
     Arena *arena = &net->arena;
     node->stored = arena_new(arena, tensor_bytes(node->shape));
     node->choices = arena_new(arena, (size_t)shape_count(node->shape) * sizeof(Choice));
-    LAUNCH(net, pool, &(Pooling){shape_batch(node->shape), shape_channels(node->shape), *node->pool, .maximum = true,
-                                 .order = norm_row(net, node, SCALE), .choices = arena_use(arena, node->choices),
-                                 .from = arena_use(arena, node->raw), .to = arena_use(arena, node->stored)});
+    LAUNCH(net, pool,
+           &(Pooling){shape_batch(node->shape), shape_channels(node->shape), *node->pool, .maximum = true,
+                      .order = norm_row(net, node, SCALE), .choices = arena_use(arena, node->choices),
+                      .from = arena_use(arena, node->raw), .to = arena_use(arena, node->stored)});
 }
 
 void finish_forward(Net *net, Node *node, const Sink *sink) {
@@ -181,7 +189,8 @@ static Sink completing(Net *net, Node *node, Sink sink) {
         Source value = value_source(net, node);
         sink.gate = (Gate){node->activation, value.data, value.scale, value.shift};
     }
-    node->gradient_sums = has_bias(node) && (has_norm(node) || node->learns) ? new_sums(net, node) : NO_BUFFER;
+    node->gradient_sums =
+        has_bias(node) && (has_norm(node) || node->learns) ? new_sums(net, node) : NO_BUFFER;
     sink.sums.slots = arena_use(&net->arena, node->gradient_sums);
     if (has_norm(node)) {
         /* What a pool left out has no gradient, so the values it kept give the same sums. */
@@ -211,9 +220,9 @@ Source finish_backward(Net *net, Node *node, bool accumulate) {
         return gradient;
     Norm norm = norm_of(net, node, arena_use(arena, node->gradient_sums));
     norm.accumulate = accumulate;
-    norm.bias_gradient = parameter_gradient(net, from_end(node, has_norm(node) ? NORM_BIAS : BIAS));
+    norm.bias_gradient = gradient_of(net, from_end(node, has_norm(node) ? NORM_BIAS : BIAS));
     if (has_norm(node)) {
-        norm.weight_gradient = parameter_gradient(net, from_end(node, NORM_WEIGHT));
+        norm.weight_gradient = gradient_of(net, from_end(node, NORM_WEIGHT));
         gradient.scale = norm.scale;
         gradient.second = arena_use(arena, node->raw);
         gradient.second_scale = norm.z_scale;
@@ -234,7 +243,8 @@ void finish_pass_to_residual(Net *net, Node *node) {
     }
     /* The layer is done with its gradient, so the residual takes the buffer over instead of a copy. */
     residual->gradient = node->gradient;
-    Sink in_place = completing(net, residual, plain_sink(arena_use(&net->arena, node->gradient), gradient.channels));
+    Sink in_place =
+        completing(net, residual, plain_sink(arena_use(&net->arena, node->gradient), gradient.channels));
     if (!sink_is_plain(&in_place))
         run_transfer(net, gradient, in_place, node->shape);
 }

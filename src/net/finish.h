@@ -2,18 +2,19 @@
  * What follows a layer's own work: bias or batch norm, residual, activation, pool. None of it is a pass over
  * memory if it can be left to a Source or a Sink.
  *
- * In prediction the layer's Sink does it all. In training, batch norm needs the whole batch first, so the Sink
- * only gathers sums and the raw result z is all that is stored: readers normalise and activate as they read.
- * Backward mirrors this. The last reader to write the gradient also gates it and gathers sums, and the layer
- * applies the norm's backward formula as it reads.
+ * In prediction the layer's Sink does it all. In training, batch norm needs the whole batch first, so the
+ * Sink only gathers sums and the raw result z is all that is stored: readers normalise and activate as they
+ * read. Backward mirrors this. The last reader to write the gradient also gates it and gathers sums, and the
+ * layer applies the norm's backward formula as it reads.
  */
 #pragma once
 
 #include "net/graph.h"
 
 /* Runs a primitive, except in a rehearsal. The buffers that its arguments use are noted either way. */
-#define LAUNCH(net, primitive, ...) \
-    ((net)->arena.rehearsing ? skip_launch(net, __VA_ARGS__) : (net)->device->backend->primitive((net)->device, __VA_ARGS__))
+#define LAUNCH(net, primitive, ...)                          \
+    ((net)->arena.rehearsing ? skip_launch(net, __VA_ARGS__) \
+                             : (net)->device->backend->primitive((net)->device, __VA_ARGS__))
 
 static inline void skip_launch(const Net *net, ...) {
     (void)net;
@@ -44,5 +45,5 @@ void run_transfer(Net *net, Source source, Sink sink, Shape shape);
 Source made_plain(Net *net, Source source, Shape shape);
 
 /* NULL for a gradient that is not wanted. */
-float *parameter_values(Net *net, int index);
-float *parameter_gradient(Net *net, int index);
+float *values_of(Net *net, int index);
+float *gradient_of(Net *net, int index);

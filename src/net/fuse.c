@@ -11,7 +11,8 @@ static void hand_over(Net *net, Node *node, Node *holder) {
 
 /* Whether more may follow a node's own work: nothing else may need to see its value as it is. */
 static bool is_open(const Node *node) {
-    return node_runs(node) && node->layer->type->has_bias && node->readers == 1 && !node->pool && !node->residual;
+    return node_runs(node) && node->layer->type->has_bias && node->readers == 1 && !node->pool &&
+           !node->residual;
 }
 
 /* The later of a sum's two inputs adds the earlier one as it finishes. */
@@ -60,7 +61,8 @@ void fuse_layers(Net *net) {
     for (int index = -1; index < net->count; index++) {
         const Layer *layer = &net->layers[index];
         Node *node = &net->nodes[index];
-        *node = (Node){.layer = layer, .holder = node, .activation = layer->finish.activation, .shape = layer->shape};
+        *node = (Node){
+            .layer = layer, .holder = node, .activation = layer->finish.activation, .shape = layer->shape};
         if (layer->is_identity)
             node->holder = input_node(net, node, 0);
         for (int input = 0; input < layer->input_count && !layer->is_identity; input++)

@@ -52,7 +52,8 @@ bool net_plan(Net *net, NetMode mode, int batch, Error *error) {
         prepare_nodes(net);
         return true;
     }
-    bool reserved = pages_reserve(&net->gradients, (size_t)net->parameters.floats * sizeof(float), "the gradients", error);
+    bool reserved = pages_reserve(&net->gradients, (size_t)net->parameters.floats * sizeof(float),
+                                  "the gradients", error);
     net->parameters.gradients = net->gradients.data;
     return reserved;
 }

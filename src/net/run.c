@@ -22,11 +22,13 @@ static Call call_for(Net *net, const Node *node, const Pass *pass) {
         .saved = arena_use(arena, node->saved),
         .workspace = arena_use(arena, net->workspace),
         .prepared = arena_use(arena, node->prepared),
-        .random_key = random_stream(pass->seed + (uint64_t)layer->index * 0x100000001U, RANDOM_DROPOUT, pass->index).state,
+        .random_key =
+            random_stream(pass->seed + (uint64_t)layer->index * 0x100000001U, RANDOM_DROPOUT, pass->index)
+                .state,
     };
     if (layer->parameter_count > 0) {
-        call.weights = parameter_values(net, layer->first_parameter);
-        call.weight_gradient = net->training ? parameter_gradient(net, layer->first_parameter) : NULL;
+        call.weights = values_of(net, layer->first_parameter);
+        call.weight_gradient = net->training ? gradient_of(net, layer->first_parameter) : NULL;
     }
     if (layer->index == net->count - 1 && pass->scored) {
         call.targets = arena_use(arena, net->targets);
@@ -80,14 +82,16 @@ void net_forward(Net *net, const Pass *pass) {
         node->forward_seconds += now(net) - start;
     }
     Node *last = net->nodes[net->count - 1].holder;
-    run_transfer(net, value_source(net, last), plain_sink(arena_use(&net->arena, net->output), shape_channels(last->shape)), last->shape);
+    run_transfer(net, value_source(net, last),
+                 plain_sink(arena_use(&net->arena, net->output), shape_channels(last->shape)), last->shape);
 }
 
 static void backward_layer(Net *net, Node *node, const Pass *pass, Source gradient) {
     const Layer *layer = node->layer;
     Arena *arena = &net->arena;
     Call call = call_for(net, node, pass);
-    call.output_gradient = streams(net, node) || !gradient.data ? gradient : made_plain(net, gradient, layer->shape);
+    call.output_gradient =
+        streams(net, node) || !gradient.data ? gradient : made_plain(net, gradient, layer->shape);
     if (layer->type->backward_needs_inputs)
         gather_inputs(net, node, &call);
     if (layer->type->backward_needs_output)
@@ -100,15 +104,16 @@ static void backward_layer(Net *net, Node *node, const Pass *pass, Source gradie
         /* A layer that does not stream writes the bare gradient, beside the sum so far if there is one. */
         if (!streams(net, node))
             call.input_gradients[index] = plain_sink(
-                sinks[index].addend ? arena_use(arena, arena_new(arena, tensor_bytes(input->shape))) : sinks[index].data,
+                sinks[index].addend ? arena_use(arena, arena_new(arena, tensor_bytes(input->shape)))
+                                    : sinks[index].data,
                 sinks[index].channels);
     }
     if (!arena->rehearsing)
         layer->type->backward(layer, &call);
     for (int index = 0; index < layer->input_count && !streams(net, node); index++)
         if (!sink_is_plain(&sinks[index]))
-            run_transfer(net, plain_source(call.input_gradients[index].data, sinks[index].channels), sinks[index],
-                         input_node(net, node, index)->shape);
+            run_transfer(net, plain_source(call.input_gradients[index].data, sinks[index].channels),
+                         sinks[index], input_node(net, node, index)->shape);
 }
 
 static bool layer_has_work(const Net *net, const Node *node) {

@@ -23,7 +23,8 @@ static int64_t bundled_floats(const ConvolutionShape *shape) {
 }
 
 /* Copies the diagonal blocks into the bundled form, or out of it. */
-static void copy_diagonal(const ConvolutionShape *shape, const float *from, float *to, bool into_bundles, bool add) {
+static void copy_diagonal(const ConvolutionShape *shape, const float *from, float *to, bool into_bundles,
+                          bool add) {
     int64_t inputs = shape->inputs / shape->groups;
     int64_t outputs = shape->outputs / shape->groups;
     int64_t bundle = bundle_size(shape);
@@ -48,7 +49,10 @@ static Axis forward_axis(Slide slide) {
  */
 static Axis backward_axis(Slide slide, int phase) {
     Axis axis = {
-        .slide = {.inputs = slide.outputs, .outputs = (int)divide_up(slide.inputs - phase, slide.stride), .stride = 1, .dilation = 1},
+        .slide = {.inputs = slide.outputs,
+                  .outputs = (int)divide_up(slide.inputs - phase, slide.stride),
+                  .stride = 1,
+                  .dilation = 1},
         .size = slide.inputs,
         .first = phase,
         .step = slide.stride,
@@ -104,8 +108,9 @@ static void visit(Walk *walk, const Correlation *correlation) {
         walk->bytes.prepared += bytes.prepared;
         return;
     }
-    int64_t floats = walk->action == PREPARE ? correlation_prepare(walk->device, correlation, walk->prepared)
-                                             : correlate(walk->device, correlation, walk->prepared, walk->workspace);
+    int64_t floats = walk->action == PREPARE
+                         ? correlation_prepare(walk->device, correlation, walk->prepared)
+                         : correlate(walk->device, correlation, walk->prepared, walk->workspace);
     if (walk->prepared)
         walk->prepared += floats;
 }
@@ -178,7 +183,9 @@ static void run(Device *device, const Convolution *job, Action action, bool back
         copy_diagonal(shape, job->weights, workspace, true, false);
         weights = (Weights){workspace, weights.gradient ? workspace + bundled : NULL, .accumulate = false};
     } else if (weights.gradient && !job->accumulate && misses_taps(&shape->window)) {
-        cpu_clear(device, weights.gradient, sizeof(float) * (size_t)(tap_count(shape) * shape->inputs / shape->groups * shape->outputs));
+        cpu_clear(device, weights.gradient,
+                  sizeof(float) *
+                      (size_t)(tap_count(shape) * shape->inputs / shape->groups * shape->outputs));
     }
     visit_groups(&walk, weights, backward);
     if (bundled && weights.gradient)
@@ -187,7 +194,8 @@ static void run(Device *device, const Convolution *job, Action action, bool back
 
 ConvolutionBytes cpu_convolution_bytes(const Device *device, const ConvolutionShape *shape, bool training) {
     if (is_depthwise(shape))
-        return (ConvolutionBytes){MAX(depthwise_bytes(device, shape, false), depthwise_bytes(device, shape, training)), 0};
+        return (ConvolutionBytes){
+            MAX(depthwise_bytes(device, shape, false), depthwise_bytes(device, shape, training)), 0};
     Convolution job = {.shape = *shape};
     Walk walk = {.device = (Device *)device, .job = &job, .action = MEASURE, .predicting = !training};
     visit_groups(&walk, (Weights){0}, false);

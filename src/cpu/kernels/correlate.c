@@ -14,9 +14,9 @@ typedef struct {
     Packed weights;   /* all of them; without data, each task packs what it needs */
     Packed gradients; /* by cells: the first part's sums, which the other parts' follow */
     Planes inputs, outputs;
-    Packed block;           /* by columns: one block of weights or gradients */
-    ptrdiff_t thread_step;  /* from one thread's buffers to the next thread's */
-    Range cells;            /* by columns: those whose inputs have been read */
+    Packed block;          /* by columns: one block of weights or gradients */
+    ptrdiff_t thread_step; /* from one thread's buffers to the next thread's */
+    Range cells;           /* by columns: those whose inputs have been read */
     int readers;
 } Work;
 
@@ -54,8 +54,9 @@ static bool is_whole(const Axis *axis) {
 /* The direct method's products can go straight to the Sink's tensor, which is then finished in place. */
 static bool outputs_go_in_place(const Work *work) {
     const Correlation *correlation = work->correlation;
-    return work->blocking.method == &direct_method && is_whole(&correlation->y) && is_whole(&correlation->x) &&
-           work->blocking.columns % LANES == 0 && correlation->sink->addend != correlation->sink->data &&
+    return work->blocking.method == &direct_method && is_whole(&correlation->y) &&
+           is_whole(&correlation->x) && work->blocking.columns % LANES == 0 &&
+           correlation->sink->addend != correlation->sink->data &&
            work->blocking.depth <= work->blocking.depth_block;
 }
 
@@ -78,13 +79,14 @@ static Planes inputs_in_place(const Correlation *correlation, Range cells) {
     return tensor_planes(source->data, source->channels, cells.first, correlation->inputs.first);
 }
 
-static void compute_outputs(const Work *work, Range cells, Planes inputs, Range columns, int slot, int thread) {
+static void compute_outputs(const Work *work, Range cells, Planes inputs, Range columns, int slot,
+                            int thread) {
     const Correlation *correlation = work->correlation;
     const Blocking *blocking = &work->blocking;
     const Sink *sink = correlation->sink;
-    Planes outputs = outputs_go_in_place(work)
-                         ? tensor_planes(sink->data, sink->channels, cells.first, correlation->outputs.first + columns.first)
-                         : own_planes(work, work->outputs, thread);
+    Planes outputs = outputs_go_in_place(work) ? tensor_planes(sink->data, sink->channels, cells.first,
+                                                               correlation->outputs.first + columns.first)
+                                               : own_planes(work, work->outputs, thread);
     /* Even with no depth at all, one empty product is needed to give zeros. */
     for (int first = 0; first == 0 || first < blocking->depth; first += blocking->depth_block) {
         Range depth = block_at(first, blocking->depth_block, blocking->depth);
@@ -180,8 +182,8 @@ static void cells_task(void *context, int part, int thread) {
                 for (int64_t column = start; column < range_end(columns); column += blocking->panel) {
                     Panel panel = panel_of(blocking, &work->gradients, work->gradients.depth, column);
                     panel.planes.data += part * part_step(work);
-                    multiply_gradients(blocking, cells.count, inputs, from_column(partners, column - start), &panel,
-                                       first > share.first);
+                    multiply_gradients(blocking, cells.count, inputs, from_column(partners, column - start),
+                                       &panel, first > share.first);
                 }
             }
             if (correlation->sink)
@@ -224,7 +226,8 @@ static void read_task(void *context, int reader, int thread) {
     (void)thread;
     const Work *work = context;
     Range share = range_part(work->cells.count, 1, work->readers, reader);
-    work->blocking.method->read_inputs(work->correlation, (Range){work->cells.first + share.first, share.count},
+    work->blocking.method->read_inputs(work->correlation,
+                                       (Range){work->cells.first + share.first, share.count},
                                        inputs_from(work, share.first));
 }
 
@@ -238,8 +241,8 @@ static void compute_gradients(const Work *work, Range depths, Range columns, int
         Packed gradients = own_block(work, thread, depth, columns);
         for (int64_t column = columns.first; column < range_end(columns); column += blocking->panel) {
             Panel panel = panel_of(blocking, &gradients, depth, column);
-            multiply_gradients(blocking, work->cells.count, work->inputs, from_column(partners, column - columns.first),
-                               &panel, false);
+            multiply_gradients(blocking, work->cells.count, work->inputs,
+                               from_column(partners, column - columns.first), &panel, false);
             blocking->method->unpack_gradients(correlation, &panel,
                                                correlation->weights.accumulate || work->cells.first > 0);
         }
@@ -250,14 +253,15 @@ static void columns_task(void *context, int task, int thread) {
     const Work *work = context;
     const Blocking *blocking = &work->blocking;
     int part = task % blocking->parts;
-    Range columns = block_at((int64_t)(task / blocking->parts) * blocking->column_block, blocking->column_block, blocking->columns);
+    Range columns = block_at((int64_t)(task / blocking->parts) * blocking->column_block,
+                             blocking->column_block, blocking->columns);
     Range depths = range_part(blocking->depth, LANES, blocking->parts, part);
     if (work->correlation->partner && depths.count > 0)
         compute_gradients(work, depths, columns, thread);
     Range share = range_part(work->cells.count, 1, blocking->parts, part);
     if (work->correlation->sink && share.count > 0)
-        compute_outputs(work, (Range){work->cells.first + share.first, share.count}, inputs_from(work, share.first),
-                        columns, part, thread);
+        compute_outputs(work, (Range){work->cells.first + share.first, share.count},
+                        inputs_from(work, share.first), columns, part, thread);
 }
 
 static void run_by_columns(Device *device, Work *work) {
@@ -265,7 +269,8 @@ static void run_by_columns(Device *device, Work *work) {
     int tasks = (int)divide_up(blocking->columns, blocking->column_block) * blocking->parts;
     for (int64_t first = 0; first < blocking->cells; first += blocking->cell_block) {
         work->cells = block_at(first, blocking->cell_block, blocking->cells);
-        work->readers = task_count(device, work->cells.count * blocking->method->planes * blocking->depth, work->cells.count);
+        work->readers = task_count(device, work->cells.count * blocking->method->planes * blocking->depth,
+                                   work->cells.count);
         if (!inputs_are_in_place(work->correlation))
             pool_run(device->pool, work->readers, read_task, work);
         pool_run(device->pool, tasks, columns_task, work);
@@ -291,22 +296,27 @@ static Planes carve_planes(Carver *carver, const Blocking *blocking, int64_t wid
     return (Planes){carve(carver, plane * blocking->method->planes), row, plane};
 }
 
-static Packed carve_packed(Carver *carver, const Blocking *blocking, int64_t depth, int64_t columns, int copies) {
+static Packed carve_packed(Carver *carver, const Blocking *blocking, int64_t depth, int64_t columns,
+                           int copies) {
     ptrdiff_t plane = padded_step(depth * round_up(columns, LANES));
-    return (Packed){carve(carver, plane * blocking->method->planes * copies), {0, depth}, {0, columns}, plane};
+    return (Packed){
+        carve(carver, plane * blocking->method->planes * copies), {0, depth}, {0, columns}, plane};
 }
 
-static Work lay_out(const Device *device, const Correlation *correlation, Carver *prepared, Carver *workspace) {
+static Work lay_out(const Device *device, const Correlation *correlation, Carver *prepared,
+                    Carver *workspace) {
     Work work = {.correlation = correlation, .blocking = choose_blocking(device, correlation)};
     const Blocking *blocking = &work.blocking;
     /* The direct method may write a vector past a row's end. */
     int64_t input_width = blocking->depth + (blocking->method == &direct_method ? LANES - 1 : 0);
     if (correlation->predicting || (correlation->sink && !blocking->by_columns))
-        work.weights = carve_packed(correlation->predicting ? prepared : workspace, blocking, blocking->depth, blocking->columns, 1);
+        work.weights = carve_packed(correlation->predicting ? prepared : workspace, blocking, blocking->depth,
+                                    blocking->columns, 1);
     if (blocking->by_columns)
         work.inputs = carve_planes(workspace, blocking, input_width);
     else if (correlation->partner)
-        work.gradients = carve_packed(workspace, blocking, blocking->depth, blocking->columns, blocking->parts);
+        work.gradients =
+            carve_packed(workspace, blocking, blocking->depth, blocking->columns, blocking->parts);
 
     int64_t shared = workspace->used;
     work.outputs = carve_planes(workspace, blocking, blocking->column_block);

@@ -72,7 +72,8 @@ typedef struct {
     int panel; /* columns */
     /*
      * By cells, each task takes some cells against all the weights, which are packed first. By columns, for
-     * large weights on few cells, the inputs are read first, and each task takes some columns and packs its own.
+     * large weights on few cells, the inputs are read first, and each task takes some columns and packs its
+     * own.
      */
     bool by_columns;
     int parts; /* of the cells: by columns, within each block of columns */
@@ -81,10 +82,13 @@ typedef struct {
 
 Blocking choose_blocking(const Device *device, const Correlation *correlation) PER_ISA(choose_blocking);
 
-ConvolutionBytes correlation_bytes(const Device *device, const Correlation *correlation) PER_ISA(correlation_bytes);
+ConvolutionBytes correlation_bytes(const Device *device, const Correlation *correlation)
+    PER_ISA(correlation_bytes);
 /* Both return how many floats of `prepared` are this correlation's. */
-int64_t correlation_prepare(Device *device, const Correlation *correlation, float *prepared) PER_ISA(correlation_prepare);
-int64_t correlate(Device *device, const Correlation *correlation, float *prepared, float *workspace) PER_ISA(correlate);
+int64_t correlation_prepare(Device *device, const Correlation *correlation, float *prepared)
+    PER_ISA(correlation_prepare);
+int64_t correlate(Device *device, const Correlation *correlation, float *prepared, float *workspace)
+    PER_ISA(correlate);
 
 static inline int correlation_taps(const Correlation *correlation) {
     return correlation->y.slide.taps * correlation->x.slide.taps;
@@ -122,7 +126,8 @@ static inline Region output_region(const Correlation *correlation, CellRun run, 
     };
 }
 
-static inline ptrdiff_t weights_offset(const Correlation *correlation, int tap, int64_t input, int64_t column) {
+static inline ptrdiff_t weights_offset(const Correlation *correlation, int tap, int64_t input,
+                                       int64_t column) {
     const Axis *y = &correlation->y;
     const Axis *x = &correlation->x;
     const Weights *weights = &correlation->weights;
@@ -133,8 +138,8 @@ static inline ptrdiff_t weights_offset(const Correlation *correlation, int tap, 
 }
 
 /* Copies one tap's weights, as a matrix of inputs x columns. */
-static inline void read_weights(const Correlation *correlation, int tap, Range inputs, Range columns, float *to,
-                                ptrdiff_t to_row) {
+static inline void read_weights(const Correlation *correlation, int tap, Range inputs, Range columns,
+                                float *to, ptrdiff_t to_row) {
     const Weights *weights = &correlation->weights;
     matrix_copy(&(MatrixCopy){
         .rows = weights->transposed ? columns.count : inputs.count,

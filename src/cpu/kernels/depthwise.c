@@ -1,7 +1,7 @@
 /*
- * Depthwise convolution is all memory traffic, so each line is read once, into a ring of lines, and each result
- * is written once. As in correlation.h, the backward pass slides over the output's gradient, with the input as
- * partner, and gets both gradients from the same loads.
+ * Depthwise convolution is all memory traffic, so each line is read once, into a ring of lines, and each
+ * result is written once. As in correlation.h, the backward pass slides over the output's gradient, with the
+ * input as partner, and gets both gradients from the same loads.
  */
 #include "cpu/kernels/depthwise.h"
 
@@ -14,8 +14,8 @@ typedef struct {
     bool backward;
     const Source *source, *partner;
     const Sink *sink;
-    int lines, width;      /* of one image's results */
-    Span source_x;         /* with the padding */
+    int lines, width; /* of one image's results */
+    Span source_x;    /* with the padding */
     int source_lines, ring;
     int channel_block, channel_blocks, parts;
     ptrdiff_t step;        /* between the buffers' pixels */
@@ -73,22 +73,25 @@ ALWAYS_INLINE void slide_taps(const Taps *original, const float *weights, float 
         for (int tap = 0; tap < count; tap++)
             if (learning) {
                 float *total = gradients + taps.weights[tap] + channel;
-                lane_store_first(total, lane_load_first(total, channels - channel) + gradient[tap], channels - channel);
+                lane_store_first(total, lane_load_first(total, channels - channel) + gradient[tap],
+                                 channels - channel);
             }
     }
 }
 
-#define COUNT_CASE(count) \
-    case count: \
-        if (gradients) slide_taps(taps, weights, gradients, channels, count, true); \
-        else slide_taps(taps, weights, NULL, channels, count, false); \
+#define COUNT_CASE(count)                                                \
+    case count:                                                          \
+        if (gradients)                                                   \
+            slide_taps(taps, weights, gradients, channels, count, true); \
+        else                                                             \
+            slide_taps(taps, weights, NULL, channels, count, false);     \
         break;
 
 static void apply_taps(Taps *taps, const float *weights, float *gradients, int64_t channels) {
     switch (taps->count) {
-        COUNT_CASE(0) COUNT_CASE(1) COUNT_CASE(2) COUNT_CASE(3) COUNT_CASE(4)
-        COUNT_CASE(5) COUNT_CASE(6) COUNT_CASE(7) COUNT_CASE(8) COUNT_CASE(9)
-    default: break;
+        COUNT_CASE(0)
+        COUNT_CASE(1) COUNT_CASE(2) COUNT_CASE(3) COUNT_CASE(4) COUNT_CASE(5) COUNT_CASE(6) COUNT_CASE(7)
+            COUNT_CASE(8) COUNT_CASE(9) default : break;
     }
     taps->count = 0;
     taps->add = true;
@@ -105,7 +108,13 @@ static const float *source_line(const Work *work, const Buffers *buffers, int im
     int place = y % work->ring;
     float *line = buffers->ring + place * work->source_x.count * work->step;
     if (buffers->held[place] != image * work->source_lines + y)
-        region_read(work->source, &(Region){image, {work->source_lines, y, 1, 1}, work->source_x, buffers->channels, line, work->step, 0});
+        region_read(work->source, &(Region){image,
+                                            {work->source_lines, y, 1, 1},
+                                            work->source_x,
+                                            buffers->channels,
+                                            line,
+                                            work->step,
+                                            0});
     buffers->held[place] = image * work->source_lines + y;
     return line;
 }
@@ -122,7 +131,8 @@ static void compute_phase(const Work *work, const Buffers *buffers, int image, i
         .partners = buffers->partners + phase * work->step,
     };
     for (int tap_y = 0, source_y; tap_y < window->y.taps; tap_y++) {
-        if (!source_position(&window->y, work->backward, y, tap_y, &source_y) || source_y < 0 || source_y >= work->source_lines)
+        if (!source_position(&window->y, work->backward, y, tap_y, &source_y) || source_y < 0 ||
+            source_y >= work->source_lines)
             continue;
         const float *line = source_line(work, buffers, image, source_y);
         for (int tap_x = 0, source_x; tap_x < window->x.taps; tap_x++) {
@@ -131,7 +141,8 @@ static void compute_phase(const Work *work, const Buffers *buffers, int image, i
             if (taps.count == TAP_GROUP)
                 apply_taps(&taps, weights, buffers->gradients, buffers->channels.count);
             taps.inputs[taps.count] = line + (source_x - work->source_x.first) * work->step;
-            taps.weights[taps.count++] = (ptrdiff_t)(tap_y * window->x.taps + tap_x) * work->job->shape.outputs;
+            taps.weights[taps.count++] =
+                (ptrdiff_t)(tap_y * window->x.taps + tap_x) * work->job->shape.outputs;
         }
     }
     apply_taps(&taps, weights, buffers->gradients, buffers->channels.count);
@@ -149,7 +160,8 @@ static Buffers task_buffers(const Work *work, int part, int block, int thread) {
     memset(buffers.held, -1, (size_t)work->ring * sizeof *buffers.held);
     if (work->partner) {
         buffers.gradients = workspace + part * work->part_floats + first;
-        zero_pixels(buffers.gradients, (int64_t)job->shape.window.y.taps * job->shape.window.x.taps, job->shape.outputs, buffers.channels.count);
+        zero_pixels(buffers.gradients, (int64_t)job->shape.window.y.taps * job->shape.window.x.taps,
+                    job->shape.outputs, buffers.channels.count);
     }
     return buffers;
 }
@@ -161,8 +173,13 @@ static void lines_task(void *context, int task, int thread) {
     int phases = work->backward ? work->job->shape.window.x.stride : 1;
     Range lines = range_part((int64_t)work->job->shape.batch * work->lines, 1, work->parts, part);
     for (int line = (int)lines.first; line < lines.first + lines.count; line++) {
-        Region region = {line / work->lines, {work->lines, line % work->lines, 1, 1}, {work->width, 0, 1, work->width},
-                         buffers.channels, buffers.partners, work->step, 0};
+        Region region = {line / work->lines,
+                         {work->lines, line % work->lines, 1, 1},
+                         {work->width, 0, 1, work->width},
+                         buffers.channels,
+                         buffers.partners,
+                         work->step,
+                         0};
         if (work->partner)
             region_read(work->partner, &region);
         for (int phase = 0; phase < MIN(phases, work->width); phase++)
@@ -179,7 +196,8 @@ static void sum_task(void *context, int tap, int thread) {
     int channels = work->job->shape.outputs;
     float *gradient = work->job->weight_gradient + (ptrdiff_t)tap * channels;
     for (int part = 0; part < work->parts; part++) {
-        const float *sums = (const float *)work->job->workspace + part * work->part_floats + (ptrdiff_t)tap * channels;
+        const float *sums =
+            (const float *)work->job->workspace + part * work->part_floats + (ptrdiff_t)tap * channels;
         for (int channel = 0; channel < channels; channel++)
             gradient[channel] = sums[channel] + (part > 0 || work->job->accumulate ? gradient[channel] : 0);
     }
@@ -210,13 +228,15 @@ static Work divide_work(const Device *device, const ConvolutionShape *shape, boo
     work.channel_blocks = (int)divide_up(shape->outputs, work.channel_block);
     work.step = padded_step(work.channel_block);
     work.part_floats = backward ? padded_step((int64_t)y->taps * x->taps * shape->outputs) : 0;
-    work.thread_floats = work.step * (2 * (int64_t)work.width + (int64_t)work.ring * work.source_x.count) + padded_step(work.ring);
+    work.thread_floats = work.step * (2 * (int64_t)work.width + (int64_t)work.ring * work.source_x.count) +
+                         padded_step(work.ring);
     return work;
 }
 
 size_t depthwise_bytes(const Device *device, const ConvolutionShape *shape, bool backward) {
     Work work = divide_work(device, shape, backward);
-    return sizeof(float) * (size_t)(work.parts * work.part_floats + pool_threads(device->pool) * work.thread_floats);
+    return sizeof(float) *
+           (size_t)(work.parts * work.part_floats + pool_threads(device->pool) * work.thread_floats);
 }
 
 void depthwise(Device *device, const Convolution *job, bool backward) {

@@ -3,5 +3,6 @@
 
 #include "cpu/kernels/primitives.h"
 
-size_t depthwise_bytes(const Device *device, const ConvolutionShape *shape, bool backward) PER_ISA(depthwise_bytes);
+size_t depthwise_bytes(const Device *device, const ConvolutionShape *shape, bool backward)
+    PER_ISA(depthwise_bytes);
 void depthwise(Device *device, const Convolution *job, bool backward) PER_ISA(depthwise);

@@ -6,16 +6,18 @@ static Span tap_span(const Slide *slide, int first_output, int count, int tap) {
                   slide->stride, count};
 }
 
-static void read_each_tap(const Correlation *correlation, CellRun run, float *to, ptrdiff_t row, ptrdiff_t line) {
+static void read_each_tap(const Correlation *correlation, CellRun run, float *to, ptrdiff_t row,
+                          ptrdiff_t line) {
     for (int tap_y = 0; tap_y < correlation->y.slide.taps; tap_y++)
         for (int tap_x = 0; tap_x < correlation->x.slide.taps; tap_x++, to += correlation->inputs.count)
             region_read(correlation->source,
                         &(Region){run.image, tap_span(&correlation->y.slide, run.y, run.lines, tap_y),
-                                  tap_span(&correlation->x.slide, run.x, run.count, tap_x), correlation->inputs,
-                                  to, row, line});
+                                  tap_span(&correlation->x.slide, run.x, run.count, tap_x),
+                                  correlation->inputs, to, row, line});
 }
 
-/* With few channels, as in a picture, a tap is a fraction of a vector. A line of taps is one run of memory. */
+/* With few channels, as in a picture, a tap is a fraction of a vector. A line of taps is one run of memory.
+ */
 static void read_lines_of_taps(const Correlation *correlation, CellRun run, float *to, ptrdiff_t row) {
     const Slide *y = &correlation->y.slide;
     const Slide *x = &correlation->x.slide;
@@ -29,12 +31,14 @@ static void read_lines_of_taps(const Correlation *correlation, CellRun run, floa
                 zero_pixels(start, run.count, row, length);
                 continue;
             }
-            const float *pixels = correlation->source->data + ((int64_t)run.image * y->inputs + input_y) * x->inputs * channels;
+            const float *pixels =
+                correlation->source->data + ((int64_t)run.image * y->inputs + input_y) * x->inputs * channels;
             int end = x->inputs * channels;
             int step = x->stride * channels;
             int at = tap_span(x, run.x, 1, 0).first * channels;
             for (int cell = 0; cell < run.count; cell++, at += step, start += row) {
-                /* Whole vectors overrun into the next line of taps, which comes later, or the row's padding. */
+                /* Whole vectors overrun into the next line of taps, which comes later, or the row's padding.
+                 */
                 if (at >= 0 && at + length + LANES <= end)
                     for (int done = 0; done < length; done += LANES)
                         lane_store(start + done, lane_load(pixels + at + done));
@@ -48,7 +52,8 @@ static void read_lines_of_taps(const Correlation *correlation, CellRun run, floa
 static void read_inputs(const Correlation *correlation, Range cells, Planes to) {
     const Source *source = correlation->source;
     bool narrow = source->channels < LANES && source->channels == correlation->inputs.count &&
-                  correlation->x.slide.taps > 1 && correlation->x.slide.dilation == 1 && source_is_plain(source);
+                  correlation->x.slide.taps > 1 && correlation->x.slide.dilation == 1 &&
+                  source_is_plain(source);
     for (int64_t done = 0; done < cells.count;) {
         CellRun run = cell_run(correlation, 1, cells.first + done, cells.count - done);
         if (narrow)
@@ -89,8 +94,8 @@ static int tap_at(const Correlation *correlation, const Panel *panel, int64_t do
 
 static void pack_weights(const Correlation *correlation, const Panel *to) {
     for (int64_t done = 0; done < to->depth.count; done += inputs_at(correlation, to, done).count)
-        read_weights(correlation, tap_at(correlation, to, done), inputs_at(correlation, to, done), to->columns,
-                     to->planes.data + done * to->planes.row, to->planes.row);
+        read_weights(correlation, tap_at(correlation, to, done), inputs_at(correlation, to, done),
+                     to->columns, to->planes.data + done * to->planes.row, to->planes.row);
 }
 
 static void unpack_gradients(const Correlation *correlation, const Panel *from, bool add) {
@@ -99,4 +104,5 @@ static void unpack_gradients(const Correlation *correlation, const Panel *from, 
                         from->columns, from->planes.data + done * from->planes.row, from->planes.row, add);
 }
 
-const Method direct_method = {1, 1, read_inputs, read_partners, write_outputs, pack_weights, unpack_gradients};
+const Method direct_method = {
+    1, 1, read_inputs, read_partners, write_outputs, pack_weights, unpack_gradients};

@@ -23,7 +23,8 @@ static void drop_task(void *context, int task, int thread) {
         bit_lane index = (bit_lane)lane_indices() + (uint32_t)at;
         bit_lane bits = scramble(scramble(index + (uint32_t)job.key) ^ (uint32_t)(job.key >> 32));
         lane value = lane_load_first(job.from + at, job.count - at) * scale;
-        lane_store_first(job.to + at, lane_select((int_lane)(bits >> 8) >= threshold, value, lane_of(0)), job.count - at);
+        lane_store_first(job.to + at, lane_select((int_lane)(bits >> 8) >= threshold, value, lane_of(0)),
+                         job.count - at);
     }
 }
 

@@ -13,10 +13,12 @@ static void blas_task(void *context, int task, int thread) {
     const Work *work = context;
     const Matmul *job = work->job;
     Range rows = range_part(job->rows, 8, work->tasks, task);
-    cblas_sgemm(CblasRowMajor, job->transpose_a ? CblasTrans : CblasNoTrans, job->transpose_b ? CblasTrans : CblasNoTrans,
-                (int)rows.count, job->columns, job->depth, job->alpha,
-                job->a + rows.first * (job->transpose_a ? 1 : job->depth), job->transpose_a ? job->rows : job->depth,
-                job->b, job->transpose_b ? job->depth : job->columns, job->beta, job->c + rows.first * job->columns, job->columns);
+    cblas_sgemm(CblasRowMajor, job->transpose_a ? CblasTrans : CblasNoTrans,
+                job->transpose_b ? CblasTrans : CblasNoTrans, (int)rows.count, job->columns, job->depth,
+                job->alpha, job->a + rows.first * (job->transpose_a ? 1 : job->depth),
+                job->transpose_a ? job->rows : job->depth, job->b,
+                job->transpose_b ? job->depth : job->columns, job->beta, job->c + rows.first * job->columns,
+                job->columns);
 }
 
 void cpu_matmul(Device *device, const Matmul *job) {

@@ -51,7 +51,8 @@ static void forward_block(const Norm *job, int first, int count, const Totals *t
             double spread = totals->second[index] / rows - drift * drift;
             job->running_mean[channel] = (float)(mean + rate * drift);
             spread = spread < 0 ? 0 : spread;
-            job->running_variance[channel] = (float)(variance + rate * (spread * rows / MAX(rows - 1, 1) - variance));
+            job->running_variance[channel] =
+                (float)(variance + rate * (spread * rows / MAX(rows - 1, 1) - variance));
             mean += drift;
             variance = spread;
         }

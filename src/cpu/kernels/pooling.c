@@ -11,17 +11,19 @@ static Range taps_inside(const Slide *slide, int output) {
     return span_inside((Span){slide->inputs, output * slide->stride - slide->padding, 1, slide->taps});
 }
 
-ALWAYS_INLINE void pool_window(const Pooling *job, const float *corner, Range y, Range x, int64_t at, int channel,
-                               int width, bool maximum, bool choosing) {
+ALWAYS_INLINE void pool_window(const Pooling *job, const float *corner, Range y, Range x, int64_t at,
+                               int channel, int width, bool maximum, bool choosing) {
     lane order = channel_values(job->order, channel, width, 1);
     lane result = lane_of(maximum ? -INFINITY : 0);
     lane best = result;
     lane choice = (lane)((int_lane){0} + (int)(y.first * job->window.x.taps + x.first));
     for (int tap_y = 0; tap_y < y.count; tap_y++)
         for (int tap_x = 0; tap_x < x.count; tap_x++) {
-            lane value = lane_load_first(corner + ((ptrdiff_t)tap_y * job->window.x.inputs + tap_x) * job->channels + channel, width);
+            lane value = lane_load_first(
+                corner + ((ptrdiff_t)tap_y * job->window.x.inputs + tap_x) * job->channels + channel, width);
             if (!choosing) {
-                result = maximum ? lane_select((value > result) | (value != value), value, result) : result + value;
+                result = maximum ? lane_select((value > result) | (value != value), value, result)
+                                 : result + value;
                 continue;
             }
             /* The first maximum wins, and so does a NaN. */
@@ -42,7 +44,8 @@ ALWAYS_INLINE void pool_line(const Pooling *original, int line, bool maximum, bo
     const Slide *down = &job.window.y;
     const Slide *across = &job.window.x;
     Range y = taps_inside(down, line % down->outputs);
-    int64_t input_line = (int64_t)(line / down->outputs) * down->inputs + line % down->outputs * down->stride - down->padding + y.first;
+    int64_t input_line = (int64_t)(line / down->outputs) * down->inputs +
+                         line % down->outputs * down->stride - down->padding + y.first;
     for (int output = 0; output < across->outputs; output++) {
         Range x = taps_inside(across, output);
         int64_t pixel = input_line * across->inputs + output * across->stride - across->padding + x.first;
@@ -71,17 +74,19 @@ static void pool_task(void *context, int task, int thread) {
 }
 
 /* Adds each of some outputs to the input under one of its taps. */
-ALWAYS_INLINE void spread_tap(const float *pooled, const Choice *choices, ptrdiff_t pooled_step, int tap, float *to,
-                              ptrdiff_t to_step, int64_t count, int64_t width, bool add) {
+ALWAYS_INLINE void spread_tap(const float *pooled, const Choice *choices, ptrdiff_t pooled_step, int tap,
+                              float *to, ptrdiff_t to_step, int64_t count, int64_t width, bool add) {
     for (int64_t output = 0; output < count; output++, to += to_step) {
         lane value = lane_load_first(pooled + output * pooled_step, width);
         if (choices)
-            value = lane_select(lane_load_shorts(choices + output * pooled_step, width) == tap, value, lane_of(0));
+            value = lane_select(lane_load_shorts(choices + output * pooled_step, width) == tap, value,
+                                lane_of(0));
         lane_store_first(to, add ? value + lane_load_first(to, width) : value, width);
     }
 }
 
-void spread_line(const Window *window, const float *pooled, const Choice *choices, int channels, const Region *line) {
+void spread_line(const Window *window, const float *pooled, const Choice *choices, int channels,
+                 const Region *line) {
     const Slide down = window->y;
     const Slide across = window->x;
     int y = line->y.first + down.padding;
@@ -90,12 +95,16 @@ void spread_line(const Window *window, const float *pooled, const Choice *choice
                  across.inputs + across.padding <= across.outputs * across.stride;
     if (!tiled)
         zero_pixels(line->buffer, line->x.count, line->step, line->channels.count);
-    for (int output_y = MIN(y / down.stride, down.outputs - 1); output_y >= 0 && y - output_y * down.stride < down.taps; output_y--)
+    for (int output_y = MIN(y / down.stride, down.outputs - 1);
+         output_y >= 0 && y - output_y * down.stride < down.taps; output_y--)
         for (int tap_x = 0; tap_x < across.taps; tap_x++) {
-            Span targets = {line->x.count, tap_x - across.padding - line->x.first, across.stride, across.outputs};
+            Span targets = {line->x.count, tap_x - across.padding - line->x.first, across.stride,
+                            across.outputs};
             Range outputs = span_inside(targets);
             int tap = (y - output_y * down.stride) * across.taps + tap_x;
-            int64_t at = (((int64_t)line->image * down.outputs + output_y) * across.outputs + outputs.first) * channels + line->channels.first;
+            int64_t at = (((int64_t)line->image * down.outputs + output_y) * across.outputs + outputs.first) *
+                             channels +
+                         line->channels.first;
             float *to = line->buffer + (targets.first + outputs.first * across.stride) * line->step;
             for (int64_t skip = 0; skip < line->channels.count && outputs.count > 0; skip += LANES)
                 spread_tap(pooled + at + skip, choices ? choices + at + skip : NULL, channels, tap, to + skip,
@@ -114,7 +123,13 @@ static void unpool_task(void *context, int task, int thread) {
     for (int line = (int)lines.first; line < lines.first + lines.count; line++) {
         float *to = job->to + line * floats;
         spread_line(&job->window, job->from, job->choices, job->channels,
-                    &(Region){line / height, {height, line % height, 1, 1}, {width, 0, 1, width}, {0, job->channels}, to, job->channels, 0});
+                    &(Region){line / height,
+                              {height, line % height, 1, 1},
+                              {width, 0, 1, width},
+                              {0, job->channels},
+                              to,
+                              job->channels,
+                              0});
         float scale = job->maximum ? 1 : job->scale;
         for (int64_t at = 0; at < floats && scale != 1; at += LANES)
             lane_store_first(to + at, lane_load_first(to + at, floats - at) * scale, floats - at);

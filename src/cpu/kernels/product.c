@@ -13,7 +13,8 @@ ALWAYS_INLINE void multiply_tile(const Product *product, const float *a, float *
     for (int row = 0; row < rows; row++) {
         UNROLL
         for (int vector = 0; vector < vectors; vector++)
-            sums[row][vector] = product->accumulate ? lane_load(c + row * product->c_row + vector * LANES) : (lane){0};
+            sums[row][vector] =
+                product->accumulate ? lane_load(c + row * product->c_row + vector * LANES) : (lane){0};
     }
     const float *b = product->b;
     for (int k = product->depth; k > 0; k--, a += product->a_depth, b += product->b_depth) {
@@ -44,16 +45,18 @@ ALWAYS_INLINE void multiply_tiles(const Product *original, int first_row, int co
         return; /* never called; this keeps it from being compiled */
     const Product product = *original;
     for (int row = first_row; row < first_row + count * rows; row += rows)
-        multiply_tile(&product, product.a + row * product.a_row, product.c + row * product.c_row, rows, vectors);
+        multiply_tile(&product, product.a + row * product.a_row, product.c + row * product.c_row, rows,
+                      vectors);
 }
 
 /* One copy of the loop for each shape of tile. */
 #define EACH_HEIGHT(X, vectors) \
-    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors) X(7, vectors) X(8, vectors)
+    X(1, vectors)               \
+    X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors) X(7, vectors) X(8, vectors)
 #define EACH_SHAPE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
-#define DEFINE_TILES(rows, vectors) \
+#define DEFINE_TILES(rows, vectors)                                                          \
     static void tiles_##rows##x##vectors(const Product *product, int first_row, int count) { \
-        multiply_tiles(product, first_row, count, rows, vectors); \
+        multiply_tiles(product, first_row, count, rows, vectors);                            \
     }
 #define LIST_TILES(rows, vectors) [vectors][rows] = tiles_##rows##x##vectors,
 

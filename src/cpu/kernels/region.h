@@ -18,7 +18,8 @@ typedef struct {
 
 /* Consecutive rows, whatever images they belong to. */
 static inline Region flat_region(Range rows, Range channels, float *buffer, ptrdiff_t step) {
-    return (Region){0, {1, 0, 1, 1}, {INT32_MAX, (int)rows.first, 1, (int)rows.count}, channels, buffer, step, 0};
+    return (Region){0, {1, 0, 1, 1}, {INT32_MAX, (int)rows.first, 1, (int)rows.count}, channels, buffer, step,
+                    0};
 }
 
 /* Which of a span's positions lie inside its axis. */

@@ -35,7 +35,8 @@ ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_
             if (writing == WRITE_ACTIVATED)
                 value = activation_value(activation, value);
             if (writing == WRITE_GATED && activation != ACTIVATION_LINEAR)
-                value *= activation_slope(activation, lane_load_first(sink.gate.data + at, width) * scale + shift);
+                value *=
+                    activation_slope(activation, lane_load_first(sink.gate.data + at, width) * scale + shift);
             if (writing != WRITE_MEASURED || !in_place)
                 lane_store_first(sink.data + at, value, width);
             if (writing == WRITE_MEASURED) {
@@ -64,7 +65,8 @@ ALWAYS_INLINE void write_patch(const Sink *sink, Patch patch, Range channels, do
             for (; skip + LANES <= channels.count; skip += LANES)
                 write_strip(sink, piece, channels.first, skip, LANES, slot, writing, activation);
             if (skip < channels.count)
-                write_strip(sink, piece, channels.first, skip, channels.count % LANES, slot, writing, activation);
+                write_strip(sink, piece, channels.first, skip, channels.count % LANES, slot, writing,
+                            activation);
         }
 }
 
@@ -81,7 +83,8 @@ ALWAYS_INLINE void write_with(const Sink *sink, Patch patch, Range channels, dou
 
 void region_write(const Sink *sink, const Region *region, int slot) {
     Patch patch = region_patch(region, sink->channels, span_inside(region->y), span_inside(region->x));
-    if (patch.lines == 0 || patch.count == 0 || (patch.buffer == sink->data + patch.offset && sink_is_plain(sink)))
+    if (patch.lines == 0 || patch.count == 0 ||
+        (patch.buffer == sink->data + patch.offset && sink_is_plain(sink)))
         return;
     double *sums = sink->sums.slots ? sink->sums.slots + 2 * sums_row(sink->channels) * slot : NULL;
     if (sink_keeps_values(sink) && !sink->sums.partner)

@@ -10,7 +10,8 @@ typedef struct {
 static float largest(const float *values, int count) {
     lane best = lane_of(values[0]);
     for (int at = 0; at < count; at += LANES)
-        best = lane_select(lane_indices() < count - at, lane_max(best, lane_load_first(values + at, count - at)), best);
+        best = lane_select(lane_indices() < count - at,
+                           lane_max(best, lane_load_first(values + at, count - at)), best);
     float result = best[0];
     for (int index = 1; index < LANES; index++)
         result = MAX(result, best[index]);
@@ -55,7 +56,8 @@ static void backward_run(const Softmax *job, int64_t start) {
         total += weighted_gradient(job, start + at, job->length - at);
     float sum = lane_sum(total);
     for (int at = 0, left = job->length; left > 0; at += LANES, left -= LANES) {
-        lane gradient = weighted_gradient(job, start + at, left) - lane_load_first(job->output + start + at, left) * sum;
+        lane gradient =
+            weighted_gradient(job, start + at, left) - lane_load_first(job->output + start + at, left) * sum;
         lane_store_first(job->input_gradient + start + at, gradient / job->temperature, left);
     }
 }

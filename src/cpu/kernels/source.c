@@ -23,7 +23,8 @@ ALWAYS_INLINE void read_strip(const Source *source, Patch patch, int64_t first_c
             if (reading != READ_PLAIN)
                 value = value * scale + shift;
             if (reading == READ_TWO)
-                value += lane_load_first(second + line * patch.line_step + pixel * patch.step, width) * second_scale;
+                value += lane_load_first(second + line * patch.line_step + pixel * patch.step, width) *
+                         second_scale;
             lane_store_first(to + pixel * patch.buffer_step, activation_value(activation, value), width);
         }
     }

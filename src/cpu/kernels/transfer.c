@@ -12,7 +12,8 @@ static void transfer_tile(const Transfer *job, Range rows, Range channels, int s
     _Alignas(64) float sum[TILE_FLOATS];
     _Alignas(64) float term[TILE_FLOATS];
     ptrdiff_t step = round_up(channels.count, LANES);
-    Region region = flat_region(rows, (Range){job->source_channel + channels.first, channels.count}, sum, step);
+    Region region =
+        flat_region(rows, (Range){job->source_channel + channels.first, channels.count}, sum, step);
     const Source *first = &job->sources[0];
     if (job->source_count == 1 && source_is_plain(first)) {
         region.buffer = (float *)first->data + rows.first * first->channels + region.channels.first;

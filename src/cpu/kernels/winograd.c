@@ -9,7 +9,8 @@ ALWAYS_INLINE Square across_planes(Planes planes, int m, int64_t row, int64_t co
 }
 
 /* Transforms a run's tiles between the staged pixels and the planes. */
-ALWAYS_INLINE void transform_run(Transform transform, int m, CellRun run, const Region *stage, Planes planes) {
+ALWAYS_INLINE void transform_run(Transform transform, int m, CellRun run, const Region *stage,
+                                 Planes planes) {
     for (int y = 0; y < run.lines; y++)
         for (int x = 0; x < run.count; x++)
             for (int64_t channel = 0; channel < stage->channels.count; channel += LANES) {
@@ -84,23 +85,30 @@ ALWAYS_INLINE void transform_panel(Transform transform, int m, const Correlation
         }
 }
 
-#define WINOGRAD_METHOD(m) \
-    static void read_inputs_##m(const Correlation *correlation, Range cells, Planes to) { \
-        transform_cells(INPUTS, m, correlation, cells, correlation->inputs, to, 0); \
-    } \
+#define WINOGRAD_METHOD(m)                                                                                 \
+    static void read_inputs_##m(const Correlation *correlation, Range cells, Planes to) {                  \
+        transform_cells(INPUTS, m, correlation, cells, correlation->inputs, to, 0);                        \
+    }                                                                                                      \
     static void read_partners_##m(const Correlation *correlation, Range cells, Range columns, Planes to) { \
-        transform_cells(OUTPUTS_ADJOINT, m, correlation, cells, columns, to, 0); \
-    } \
-    static void write_outputs_##m(const Correlation *correlation, Range cells, Range columns, Planes from, int slot) { \
-        transform_cells(OUTPUTS, m, correlation, cells, columns, from, slot); \
-    } \
-    static void pack_weights_##m(const Correlation *correlation, const Panel *to) { \
-        transform_panel(FILTER, m, correlation, to, false); \
-    } \
-    static void unpack_gradients_##m(const Correlation *correlation, const Panel *from, bool add) { \
-        transform_panel(FILTER_ADJOINT, m, correlation, from, add); \
-    } \
-    const Method winograd_##m##_method = {m, ((m) + 2) * ((m) + 2), read_inputs_##m, read_partners_##m, write_outputs_##m, pack_weights_##m, unpack_gradients_##m}
+        transform_cells(OUTPUTS_ADJOINT, m, correlation, cells, columns, to, 0);                           \
+    }                                                                                                      \
+    static void write_outputs_##m(const Correlation *correlation, Range cells, Range columns, Planes from, \
+                                  int slot) {                                                              \
+        transform_cells(OUTPUTS, m, correlation, cells, columns, from, slot);                              \
+    }                                                                                                      \
+    static void pack_weights_##m(const Correlation *correlation, const Panel *to) {                        \
+        transform_panel(FILTER, m, correlation, to, false);                                                \
+    }                                                                                                      \
+    static void unpack_gradients_##m(const Correlation *correlation, const Panel *from, bool add) {        \
+        transform_panel(FILTER_ADJOINT, m, correlation, from, add);                                        \
+    }                                                                                                      \
+    const Method winograd_##m##_method = {m,                                                               \
+                                          ((m) + 2) * ((m) + 2),                                           \
+                                          read_inputs_##m,                                                 \
+                                          read_partners_##m,                                               \
+                                          write_outputs_##m,                                               \
+                                          pack_weights_##m,                                                \
+                                          unpack_gradients_##m}
 
 WINOGRAD_METHOD(2);
 WINOGRAD_METHOD(4);

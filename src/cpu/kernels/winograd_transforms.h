@@ -1,6 +1,7 @@
 /*
  * Winograd's F(m, 3) for m = 2 and 4: m outputs of a 3-tap filter from m + 2 multiplications. The inputs and
- * the filter are evaluated at m + 2 points, multiplied, and interpolated. A tile takes each step on both axes.
+ * the filter are evaluated at m + 2 points, multiplied, and interpolated. A tile takes each step on both
+ * axes.
  *
  * F(2, 3) uses the points 0, 1, -1 and infinity. F(4, 3) uses 0, a, -a, b, -b and infinity, where the usual
  * a = 1 and b = 2 round several times worse than the values here.
