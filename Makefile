@@ -22,6 +22,7 @@ COMPILE = $(CC) $(C_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
 KERNEL_SOURCES := $(wildcard src/cpu/kernels/*.c)
 CLI_SOURCES := $(wildcard src/cli/*.c)
+CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY_SOURCES := $(filter-out $(CLI_SOURCES),$(wildcard src/*/*.c))
 LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o) \
                    $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.c=$(BUILD)/$(isa)/%.o))
@@ -30,7 +31,7 @@ TESTS := $(patsubst %.c,$(BUILD)/%,$(call selected,tests/test_*.c))
 CLI_TESTS := $(call selected,tests/cli/*.sh)
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 
-$(PROGRAM): $(CLI_SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/libnnc.a
+$(PROGRAM): $(CLI_OBJECTS) $(BUILD)/libnnc.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
 $(BUILD)/%.o: %.c
@@ -70,4 +71,4 @@ clean:
 	rm -rf $(BUILD) $(PROGRAM)
 
 .PHONY: test all tidy clean
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(CLI_OBJECTS) $(TEST_SUPPORT) $(TESTS:=.o))
