@@ -1,0 +1,160 @@
+#!/usr/bin/env bash
+# nnc predict and nnc eval, with a model that tells red, green and blue apart.
+# shellcheck source=tests/support/harness.sh
+source "$(dirname "$0")/../support/harness.sh"
+
+# swatch FILE COLOUR: a 4x4 picture.
+swatch() {
+    local -A pixels=([red]='~!!' [green]='!~!' [blue]='!!~')
+    mkdir -p "$(dirname "$1")"
+    printf 'P6 4 4 255\n' >"$1"
+    printf "${pixels[$2]}%.0s" {1..16} >>"$1"
+}
+
+# array FILE SHAPE COLOUR...: float32 samples of 3x4x4, each with one plane of 0.5.
+array() {
+    local colour plane
+    printf "\x93NUMPY\x01\x00\x76\x00%-117s\n" "{'descr': '<f4', 'fortran_order': False, 'shape': ($2), }" >"$1"
+    for colour in "${@:3}"; do
+        for plane in red green blue; do
+            case $colour in
+            nan) printf '\0\0\xc0\x7f%.0s' {1..16} ;;
+            "$plane") printf '\0\0\0\x3f%.0s' {1..16} ;;
+            *) printf '\0\0\0\x3e%.0s' {1..16} ;;
+            esac
+        done
+    done >>"$1"
+}
+
+DATA=$SCRATCH/colours
+RUN=$SCRATCH/run
+MODEL=$RUN/best.safetensors
+for colour in red green blue; do
+    for n in {0..9}; do swatch "$DATA/$colour/$n.ppm" $colour; done
+done
+printf '%s\n' '[net]' batch=8 epochs=15 validation=0.2 learning_rate=0.1 \
+    '[connected]' output=classes activation=linear '[softmax]' >"$SCRATCH/net.cfg"
+"$NNC" train "$SCRATCH/net.cfg" "$DATA" --out "$RUN" --json --quiet >"$SCRATCH/trained.json"
+
+expect_best() { expect_json_lines "[.[] | .classes[0].name // \"error\"] | join(\" \") == \"$1\""; }
+
+test_one_file_is_all_that_prediction_needs() {
+    cp "$MODEL" model
+    swatch a.ppm green
+    run_ok "$NNC" predict model a.ppm --top 1
+    expect_stdout "a.ppm: green "
+    expect_not_stdout "red"
+    run_ok "$NNC" predict "$RUN" a.ppm --json
+    expect_json '.input == "a.ppm" and .classes[0].index == 1 and (.classes | length) == 3'
+    expect_json '[.classes[].score] | . == (sort | reverse) and (add - 1 | fabs) < 1e-5'
+    run_ok "$NNC" info model
+    expect_stdout "3 classes: blue, green, red"
+    run_ok "$NNC" bench model --seconds 0
+}
+
+test_results_come_in_the_order_of_the_inputs() {
+    swatch "my photos/b.ppm" blue
+    swatch "my photos/deeper/a.ppm" red
+    swatch g.ppm green
+    array two.npy "2, 3, 4, 4" red blue
+    printf '\xef\xbb\xbfg.ppm  \r\n\r\nmy photos/b.ppm' >list
+    run_ok "$NNC" predict "$MODEL" "my photos" - two.npy g.ppm --json <list
+    expect_best "blue red green blue red blue green"
+    expect_json_lines '.[5] | .input == "two.npy" and .sample == 1'
+}
+
+test_many_inputs_give_what_each_gives_alone() {
+    run_ok "$NNC" predict "$MODEL" "$DATA/red/0.ppm" --json
+    local alone colours=()
+    alone=$(jq '.classes[0].score' "$STDOUT")
+    for _ in {1..100}; do colours+=(red green blue); done
+    array many.npy "300, 3, 4, 4" "${colours[@]}"
+    run_ok "$NNC" predict "$MODEL" many.npy "$DATA/red" --json --threads 3
+    expect_best "${colours[*]}$(printf ' red%.0s' {1..10})"
+    expect_json "(.classes[0].score - $alone | fabs) < 1e-5"
+}
+
+test_a_bad_input_is_reported_and_the_rest_go_on() {
+    swatch good.ppm red
+    head -c 20 good.ppm >cut.ppm
+    array odd.npy "2, 3, 4, 2" red
+    array holes.npy "2, 3, 4, 4" nan blue
+    mkdir empty
+    run "$NNC" predict "$MODEL" cut.ppm absent.jpg odd.npy holes.npy empty good.ppm --json --quiet
+    expect_status 1
+    expect_best "error error error error blue error red"
+    expect_json_lines '.[2].error | contains("(2, 3, 4, 2)")'
+    expect_stderr "cut.ppm"
+    expect_stderr "empty: the folder holds no images"
+    run "$NNC" predict "$MODEL" -
+    expect_status 1
+    expect_stderr "standard input is empty"
+}
+
+test_raw_has_a_row_for_each_result() {
+    swatch a.ppm red
+    run "$NNC" predict "$MODEL" absent.ppm a.ppm --raw out/raw --json
+    expect_status 1
+    grep -qaF "(2, 3)" out/raw/0.npy
+    local values
+    read -ra values < <(tail -c 24 out/raw/0.npy | od -An -f -w24)
+    expect_equal "${values[*]:0:3}" "nan nan nan"
+    expect_json "(.classes[0].score - ${values[5]} | fabs) < 1e-6"
+}
+
+test_names_that_are_not_utf8_stay_text() {
+    swatch $'set/caf\xe9/"\xff".ppm' red
+    swatch set/tea/0.ppm green
+    run_ok "$NNC" train "$SCRATCH/net.cfg" set validation=0 epochs=100 --out run
+    run_ok "$NNC" predict run set --json
+    expect_json_lines '.[0] | .input == "set/caf\\xe9/\"\\xff\".ppm" and .classes[0].name == "caf\\xe9"'
+    run_ok "$NNC" eval run set --json
+    expect_json '.accuracy == 1'
+    expect_stderr "these very samples"
+}
+
+test_a_damaged_model_is_refused_by_every_command() {
+    head -c -1 "$MODEL" >cut.safetensors
+    { cat cut.safetensors && echo; } >changed.safetensors
+    run "$NNC" predict cut.safetensors "$DATA"
+    expect_status 1
+    expect_stderr "cut.safetensors: the file is truncated"
+    run "$NNC" eval changed.safetensors "$DATA"
+    expect_status 1
+    expect_stderr "checksum"
+    run "$NNC" info changed.safetensors
+    expect_status 1
+    expect_stderr "checksum"
+}
+
+test_eval_scores_the_samples_that_training_held_out() {
+    cp -r "$DATA" moved
+    run_ok "$NNC" eval "$RUN/last.safetensors" moved --json
+    expect_json ".split == \"val\" and .samples == 6 and .accuracy == 1 and .top5 == 1"
+    expect_json "(.loss - $(jq .validation.loss "$SCRATCH/trained.json") | fabs) < 1e-5"
+    run_ok "$NNC" eval "$RUN" moved --split train
+    expect_stdout "train: 24 samples"
+    run "$NNC" eval "$RUN" moved --split test
+    expect_status 1
+    expect_stderr "no test split"
+}
+
+test_eval_matches_classes_by_name_and_scores_other_data_whole() {
+    swatch other/red/0.ppm red
+    swatch other/red/1.ppm red
+    swatch other/red/2.ppm blue
+    swatch other/green/0.ppm green
+    run_ok "$NNC" eval "$MODEL" other --json
+    expect_json '.split == "all" and .samples == 4 and .accuracy == 0.75'
+    mkdir split
+    mv other split/test
+    cp -r "$DATA" split/train
+    run_ok "$NNC" eval "$MODEL" split --json
+    expect_json '.split == "test" and .accuracy == 0.75'
+    mv split/test/green split/test/gren
+    run "$NNC" eval "$MODEL" split/test
+    expect_status 1
+    expect_stderr "did you mean 'green'?"
+}
+
+run_tests "$@"
