@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "cli/command.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -36,7 +37,7 @@ void progress_clear(void) {
 
 static void print_above_bar(const char *message) {
     progress_clear();
-    fprintf(stderr, "nnc: %s\n", message);
+    print_message(message);
 }
 
 void progress_start(int64_t done, int64_t total, bool quiet) {

@@ -50,8 +50,8 @@ typedef struct {
     float *next; /* where the next one's values go */
 } Export;
 
-static bool learns(const Parameter *parameter) {
-    return parameter->rate != 0;
+static bool holds(ParameterBuffer buffer, const Parameter *parameter) {
+    return parameter->rate != 0 || (buffer.with_statistics && parameter->role == PARAMETER_STATISTIC);
 }
 
 static void export_tensor(Export *export, const Parameter *parameter, ParameterBuffer buffer) {
@@ -93,10 +93,10 @@ bool model_save(const Model *model, const char *path, const ModelExtras *extras,
 
     Export export = {.next = converted.data};
     for (int i = 0; i < parameters->count; i++)
-        export_tensor(&export, &parameters->list[i], (ParameterBuffer){"", parameters->values});
+        export_tensor(&export, &parameters->list[i], (ParameterBuffer){"", .flat = parameters->values});
     for (int extra = 0; extra < extras->buffer_count; extra++)
         for (int i = 0; i < parameters->count; i++)
-            if (extras->buffers[extra].flat && learns(&parameters->list[i]))
+            if (extras->buffers[extra].flat && holds(extras->buffers[extra], &parameters->list[i]))
                 export_tensor(&export, &parameters->list[i], extras->buffers[extra]);
     bool written = write_with_metadata(model, path, &export, extras, error);
 
@@ -138,7 +138,7 @@ static bool read_tensors(const Model *model, ParameterBuffer buffer, bool only_l
     const Parameters *parameters = net_parameters(model->net);
     for (int i = 0; i < parameters->count; i++) {
         const Parameter *parameter = &parameters->list[i];
-        if (only_learning && !learns(parameter))
+        if (only_learning && !holds(buffer, parameter))
             continue;
         const float *stored = model_find_tensor(model->file, buffer.prefix, parameter, error);
         if (!stored)
@@ -202,7 +202,7 @@ Model *model_restore(Safetensors *file, Config *config, Device *device, Error *e
     model->data_fingerprint = fingerprint ? strtoull(fingerprint, NULL, 16) : 0;
     if (config && read_classes(model, error) && model_build(model, device, error) &&
         net_allocate(model->net, error) &&
-        read_tensors(model, (ParameterBuffer){"", net_parameters(model->net)->values}, false, error))
+        read_tensors(model, (ParameterBuffer){"", .flat = net_parameters(model->net)->values}, false, error))
         return model;
     model_destroy(model);
     return NULL;

@@ -7,6 +7,7 @@
 typedef struct {
     const char *prefix; /* such as "optimizer/first_moment/" */
     float *flat;
+    bool with_statistics; /* store the parts of batch norm's statistics too */
 } ParameterBuffer;
 
 /* What makes a model file a checkpoint. */

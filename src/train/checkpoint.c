@@ -19,12 +19,13 @@ void checkpoint_start_average(Run *run) {
         memcpy(average_of(run), parameters->values, (size_t)parameters->floats * sizeof(float));
 }
 
+/* Training's own statistics are put aside too: its sums are centred on them, so they affect its rounding. */
 static void swap_average(Run *run) {
     const Parameters *parameters = net_parameters(run->model->net);
     float *average = average_of(run);
     for (const Parameter *parameter = parameters->list; parameter < parameters->list + parameters->count;
          parameter++) {
-        if (parameter->rate == 0)
+        if (parameter->rate == 0 && parameter->role != PARAMETER_STATISTIC)
             continue;
         for (int64_t i = parameter->offset; i < parameter->offset + parameter->count; i++) {
             float value = parameters->values[i];
@@ -34,17 +35,24 @@ static void swap_average(Run *run) {
     }
 }
 
-static bool has_statistics(const Parameters *parameters) {
-    for (int index = 0; index < parameters->count; index++)
-        if (parameters->list[index].role == PARAMETER_STATISTIC)
-            return true;
-    return false;
+/* Whether there are any. */
+static bool reset_statistics(const Parameters *parameters) {
+    bool any = false;
+    for (const Parameter *parameter = parameters->list; parameter < parameters->list + parameters->count;
+         parameter++) {
+        if (parameter->role != PARAMETER_STATISTIC)
+            continue;
+        for (int64_t i = 0; i < parameter->count; i++)
+            parameters->values[parameter->offset + i] = parameter->start;
+        any = true;
+    }
+    return any;
 }
 
 /* An average of weights has other activations than any of them had, so their statistics will not do. */
 static bool measure_statistics(Run *run, Error *error) {
     const Stepper *stepper = &run->stepper;
-    if (!has_statistics(net_parameters(stepper->net)))
+    if (!reset_statistics(net_parameters(stepper->net)))
         return true;
     int64_t passes =
         divide_up(MIN(run_samples(run), STATISTICS_SAMPLES), settings_pass_size(&stepper->settings));
@@ -71,10 +79,10 @@ void checkpoint_withdraw(Run *run) {
 
 static void list_buffers(const Run *run, ParameterBuffer buffers[BUFFER_COUNT]) {
     OptimizerState state = optimizer_state(run->stepper.optimizer);
-    buffers[0] = (ParameterBuffer){"optimizer/first_moment/", state.first_moment};
-    buffers[1] = (ParameterBuffer){"optimizer/second_moment/", state.second_moment};
+    buffers[0] = (ParameterBuffer){"optimizer/first_moment/", .flat = state.first_moment};
+    buffers[1] = (ParameterBuffer){"optimizer/second_moment/", .flat = state.second_moment};
     /* While the average is presented, its buffer holds the weights that it stands in for. */
-    buffers[2] = (ParameterBuffer){"optimizer/unaveraged/", state.average};
+    buffers[2] = (ParameterBuffer){"optimizer/unaveraged/", state.average, .with_statistics = true};
 }
 
 bool checkpoint_save(const Run *run, Error *error) {

@@ -1,0 +1,285 @@
+#!/usr/bin/env bash
+# nnc train: run folders, exact resumes, signals and failures.
+# shellcheck source=tests/support/harness.sh
+source "$(dirname "$0")/../support/harness.sh"
+
+# Writes COUNT noisy 8x8 pictures of each class: they are brighter at the top, or at the bottom.
+make_pictures() {
+    mkdir -p "$1"/{top,bottom}
+    awk -v folder="$1" -v count="$2" 'BEGIN {
+        for (n = 0; n < 2 * count; n++) {
+            file = folder (n % 2 ? "/top/" : "/bottom/") n ".pgm"
+            printf "P5 8 8 255\n" > file
+            for (i = 0; i < 64; i++) {
+                noise = (noise * 75 + 74 + count) % 65537
+                printf "%c", 33 + noise % 60 + ((i < 32) == n % 2 ? 30 : 0) > file
+            }
+            close(file)
+        }
+    }'
+}
+
+DATA=$SCRATCH/pictures
+CFG=$SCRATCH/small.cfg
+make_pictures "$DATA" 50
+cat >"$CFG" <<'END'
+[net]
+batch=16
+epochs=4
+validation=0.2
+learning_rate=0.02
+flip=1
+shift=1
+cutout=2
+
+[convolutional]
+batch_normalize=1
+filters=8
+size=3
+pad=1
+activation=relu
+
+[convolutional]
+name=hidden
+batch_normalize=1
+filters=8
+size=3
+stride=2
+pad=1
+activation=relu
+
+[dropout]
+probability=0.2
+
+[connected]
+output=classes
+activation=linear
+
+[softmax]
+END
+
+train() { run "$NNC" train "$CFG" "$DATA" --threads 2 --json "$@"; }
+train_ok() {
+    train "$@"
+    expect_status 0
+}
+refused() {
+    train "${@:2}"
+    expect_status 1
+    expect_stderr "$1"
+}
+
+expect_same_run() {
+    for file in best.safetensors last.safetensors net.cfg metrics.jsonl; do
+        expect_same_bytes "$1/$file" "$2/$file"
+    done
+}
+
+# Starts training in the folder `stopped`, and returns once its log has ROWS rows.
+start_in_background() {
+    "$NNC" train "$CFG" "$DATA" --threads 2 --out stopped "${@:2}" >/dev/null 2>background.log &
+    pid=$!
+    until [[ -f stopped/metrics.jsonl && $(wc -l <stopped/metrics.jsonl) -ge $1 ]]; do
+        kill -0 $pid || fail "the run ended early: $(cat background.log)"
+        sleep 0.002
+    done
+}
+
+stop_with() {
+    kill "-$1" $pid
+    local result=0
+    wait $pid || result=$?
+    expect_equal $result $((128 + $(kill -l "$1")))
+}
+
+test_a_run_learns_and_fills_its_folder() {
+    train_ok epochs=8
+    expect_json '.run == "runs/small" and .weights == "runs/small/best.safetensors" and .steps == 40 and
+        .epochs == 8 and .seconds > 0 and .samples_per_second > 0 and .train_loss < 0.2 and
+        .validation.samples == 20 and .validation.accuracy == 1'
+    expect_stderr "flip"
+    expect_not_stderr $'\r'
+    grep -qx epochs=8 runs/small/net.cfg
+    grep -qx output=2 runs/small/net.cfg
+    expect_equal "$(jq -sc 'map([.step, .epoch])[-2:]' runs/small/metrics.jsonl)" '[[35,7],[40,8]]'
+}
+
+test_the_result_is_the_best_models_and_agrees_with_eval() {
+    train_ok ema_alpha=0.9 --out run
+    local loss
+    loss=$(jq .validation.loss "$STDOUT")
+    jq -se "map(.validation) | min_by([-.accuracy, .loss]).loss - $loss | fabs < 1e-6" run/metrics.jsonl
+    run_ok "$NNC" eval run "$DATA" --split val --json
+    expect_json ".loss - $loss | fabs < 1e-5"
+}
+
+test_the_test_split_never_picks_the_model() {
+    make_pictures one/train 20
+    make_pictures other/train 20
+    make_pictures one/test 5
+    make_pictures other/test 9
+    DATA=one train_ok --out a
+    DATA=other train_ok --out b
+    expect_same_bytes a/metrics.jsonl b/metrics.jsonl
+}
+
+test_without_validation_the_last_model_is_best() {
+    train_ok validation=0 --out run
+    expect_json '.validation == null and .steps == 25'
+    run_ok "$NNC" eval run/last.safetensors "$DATA" --split train --json
+    cp "$STDOUT" last.json
+    run_ok "$NNC" eval run "$DATA" --split train --json
+    expect_same_bytes "$STDOUT" last.json
+}
+
+test_the_seed_decides_the_bytes() {
+    train_ok
+    train_ok
+    expect_same_run runs/small runs/small-2
+    train_ok seed=7
+    ! cmp -s runs/small/metrics.jsonl runs/small-3/metrics.jsonl || fail "the seed changed nothing"
+}
+
+test_the_saved_cfg_repeats_the_run() {
+    train_ok policy=cosine min_batches=30 --out first
+    expect_json '.epochs == 6'
+    CFG=first/net.cfg train_ok --out second
+    expect_same_bytes first/best.safetensors second/best.safetensors
+}
+
+test_subdivisions_change_nothing_without_batch_norm() {
+    sed '/batch_normalize/d; s/probability=0.2/probability=0/' "$CFG" >plain.cfg
+    CFG=plain.cfg train_ok
+    local loss
+    loss=$(jq .train_loss "$STDOUT")
+    CFG=plain.cfg train_ok subdivisions=4
+    expect_json ".train_loss / $loss - 1 | fabs < 1e-3"
+}
+
+test_a_run_stopped_again_and_again_ends_with_the_same_bytes() {
+    local settings=(max_batches=6000 policy=cosine optimizer=muon ema_alpha=0.9 subdivisions=2 mixup=0.2)
+    train_ok "${settings[@]}" --out whole
+    start_in_background 1 "${settings[@]}"
+    stop_with INT
+    grep -q -- --resume background.log
+    for signal in TERM KILL INT; do
+        start_in_background $(($(wc -l <stopped/metrics.jsonl) + 2)) --resume
+        stop_with $signal
+    done
+    train_ok "${settings[@]}" --out stopped --resume
+    expect_same_run whole stopped
+}
+
+test_a_finished_run_says_so_and_can_be_extended() {
+    for optimizer in sgd adam lamb; do
+        train_ok optimizer=$optimizer max_batches=20 --out whole-$optimizer
+        train_ok optimizer=$optimizer max_batches=10
+        train_ok --resume
+        expect_stderr "nothing to do"
+        expect_json '.steps == 10 and .validation.samples == 20'
+        train_ok max_batches=20 --resume
+        expect_stderr "from 10 to 20 steps"
+        expect_same_run whole-$optimizer "$(jq -r .run "$STDOUT")"
+    done
+}
+
+test_resuming_keeps_a_better_model() {
+    local collapse=(policy=steps steps=30 scales=3000 momentum=0 decay=0.01)
+    train_ok "${collapse[@]}" max_batches=25 --out run
+    cp run/best.safetensors before
+    train_ok max_batches=30 --out run --resume
+    expect_same_bytes before run/best.safetensors
+    expect_equal "$(jq -sc 'map(.step)' run/metrics.jsonl)" '[5,10,15,20,25,30]'
+}
+
+test_resuming_notices_what_changed() {
+    refused "no run to resume" --out run --resume
+    expect_no_file run
+    train_ok --out run
+    cp -r run before
+    refused "started with learning_rate=0.02" learning_rate=0.5 epochs=9 --out run --resume
+    refused "started without nesterov" nesterov=1 --out run --resume
+    sed 's/probability=0.2/probability=0.3/' "$CFG" >edited.cfg
+    CFG=edited.cfg refused "edited.cfg:27: the run was started with probability=0.2" --out run --resume
+    make_pictures other 49
+    DATA=other refused "not the data" --out run --resume
+    expect_same_run before run
+    cp run/best.safetensors run/last.safetensors
+    refused "no training state" --out run --resume
+}
+
+test_one_process_has_a_folder_at_a_time() {
+    start_in_background 1 max_batches=100000000
+    train --out stopped --resume
+    stop_with TERM
+    expect_status 1
+    expect_stderr "another nnc is training"
+}
+
+test_a_run_is_never_overwritten() {
+    mkdir run
+    train_ok --out run
+    cp -r run before
+    refused "holds a run already" seed=1 --out run
+    expect_same_run before run
+    mkdir mine
+    echo "my own" >mine/net.cfg
+    refused "would overwrite mine/net.cfg" --out mine
+    expect_equal "$(ls mine)" net.cfg
+}
+
+test_a_refused_run_leaves_nothing() {
+    refused "did you mean 'learning_rate'" learning_rat=1
+    refused "not a multiple" subdivisions=3 --out new/run
+    refused "missing" --weights missing
+    grep -v softmax "$CFG" >"$SCRATCH/headless.cfg"
+    CFG=$SCRATCH/headless.cfg refused "no loss"
+    # No file may grow beyond 1 KiB, as on a full disk.
+    run bash -c 'ulimit -f 1; exec "$@"' - "$NNC" train "$CFG" "$DATA" --out new/run
+    expect_status 1
+    expect_stderr "last.safetensors"
+    expect_equal "$(ls)" ""
+}
+
+test_the_default_folder_is_never_inside_the_data() {
+    make_pictures . 10
+    DATA=. refused "inside the data"
+    expect_no_file runs
+}
+
+test_a_diverged_run_stops_and_keeps_its_good_files() {
+    train_ok policy=steps steps=12 scales=1e32 max_batches=10 --out run
+    cp -r run before
+    refused "diverged at step 12" max_batches=20 --out run --resume
+    expect_same_bytes before/best.safetensors run/best.safetensors
+    expect_same_bytes before/last.safetensors run/last.safetensors
+    refused "diverged at step 1" learning_rate=1e30 --out wild
+    expect_no_file wild/best.safetensors
+}
+
+test_fine_tuning_starts_at_step_zero_from_the_weights() {
+    train_ok epochs=8 --out first
+    train_ok max_batches=1 learning_rate=0 --weights first --out second
+    expect_json '.steps == 1 and .train_loss < 0.3'
+}
+
+test_short_epochs_are_not_all_validated() {
+    train_ok epochs=200 --out run
+    expect_equal "$(jq -sc 'map(select(.validation).epoch) | [length, first, last]' run/metrics.jsonl)" '[20,10,200]'
+}
+
+test_a_terminal_gets_a_bar() {
+    command -v script >/dev/null || skip "there is no script(1) to make a terminal"
+    run_ok script -qec "$(printf '%q ' "$NNC" train "$CFG" "$DATA" burn_in=5)" /dev/null
+    expect_stdout $'\r[#'
+    expect_stdout "left"
+    expect_stdout "rate 3.2e-05 (warm-up)"
+}
+
+test_quiet_prints_only_the_result() {
+    run_ok "$NNC" train "$CFG" "$DATA" --quiet
+    expect_stdout "runs/small/best.safetensors"
+    expect_equal "$(cat "$STDERR")" ""
+}
+
+run_tests "$@"
