@@ -244,7 +244,7 @@ static void training_targets_are_smoothed_as_in_darknet(void **state) {
                         model->task->fill_batch(model, loader, 0, &error),
                     error);
     for (int i = 0; i < 9; i++)
-        assert_float_equal(net_targets(model->net)[i], i / 3 == i % 3 ? 0.8F : 0.1F, 1e-6F);
+        assert_float_equal(net_targets(model->net)[i], (i / 3 == i % 3 ? 0.8F : 0.1F), 1e-6F);
     loader_destroy(loader);
     model_destroy(model);
     dataset_close(dataset);
@@ -266,9 +266,9 @@ static void scores_and_predictions_follow_from_the_logits(void **state) {
     Evaluation evaluation = {0};
     assert_succeeds(job.loader && model->task->evaluate(model, &job, &evaluation, &error), error);
     assert_int_equal(evaluation.samples, 7);
-    assert_float_equal(evaluation.loss, log(sum) - mean, 1e-5);
-    assert_float_equal(evaluation.scores[0].value, 1 / 7.0, 1e-7);
-    assert_float_equal(evaluation.scores[1].value, 5 / 7.0, 1e-7);
+    assert_float_equal(evaluation.loss, (log(sum) - mean), 1e-5);
+    assert_float_equal(evaluation.scores[0].value, (1 / 7.0), 1e-7);
+    assert_float_equal(evaluation.scores[1].value, (5 / 7.0), 1e-7);
 
     json_t *result = json_object();
     model->task->predict(model, 0, &(PredictionSettings){.top = 3}, result);
@@ -279,7 +279,7 @@ static void scores_and_predictions_follow_from_the_logits(void **state) {
                      0);
     for (int i = 0; i < 3; i++)
         assert_int_equal(*names[i], "bdf"[i]);
-    assert_float_equal(best, exp(3) / sum, 1e-6);
+    assert_float_equal(best, (exp(3) / sum), 1e-6);
     json_decref(result);
     loader_destroy(job.loader);
     model_destroy(model);
