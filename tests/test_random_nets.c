@@ -55,12 +55,15 @@ static void add_convolution(Design *design) {
     Size *size = &design->size;
     int groups = ONE_OF(design, int, 1, 1, 1, size->channels, size->channels % 2 ? 1 : 2);
     int filters = ONE_OF(design, int, size->channels, size->channels, 3, 8, 17, 32, 42);
+    int inputs = size->channels / groups;
     size->channels = (int)round_up(filters, groups);
     write_cfg(design, "[convolutional]\nfilters=%d\ngroups=%d\npad=1\n", size->channels, groups);
-    write_cfg(design, "size=%d\n", ONE_OF(design, int, 1, 1, 3, 3, 3, 5));
+    int side = ONE_OF(design, int, 1, 1, 3, 3, 3, 5);
+    write_cfg(design, "size=%d\n", side);
     stride_by(design, ONE_OF(design, int, 1, 1, 1, 1, 1, 2));
-    /* A norm of very few values magnifies rounding. */
-    write_cfg(design, "batch_normalize=%d\n", size->height * size->width >= 9 && below(design, 4) > 0);
+    /* A norm magnifies rounding if it has very few values, or if it cancels a filter's only weight. */
+    bool stable = size->height * size->width >= 9 && inputs * side > 1;
+    write_cfg(design, "batch_normalize=%d\n", stable && below(design, 4) > 0);
     add_activation(design);
 }
 
