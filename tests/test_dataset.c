@@ -159,7 +159,7 @@ static void damaged_idx_files_are_refused(void **state) {
     fseek(file, -8, SEEK_END);
     fputs("CRC!", file);
     fclose(file);
-    assert_dataset_refused("damaged", "damaged: it does not hold");
+    assert_dataset_refused("damaged", "a damaged one");
 }
 
 static void cifar_records_become_pictures(void **state) {

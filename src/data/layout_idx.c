@@ -76,7 +76,8 @@ static bool read_header(gzFile file, Npy *array, Error *error) {
         array->sizes[array->rank] = (int)be32toh(sizes[array->rank]);
     }
     if (!ok)
-        return FAIL_AT(error, ((Place){array->path, 0}), "not an IDX file; download it again");
+        return FAIL_AT(error, ((Place){array->path, 0}),
+                       "not an IDX file, or a damaged one; download it again");
     array->kind = magic[2] == IDX_UINT8 ? 'u' : 'i';
     array->item_bytes = magic[2] == IDX_UINT8 ? 1 : 4;
     array->big_endian = true;
