@@ -138,7 +138,7 @@ static void a_checkpoint_gives_back_all_that_was_saved(void **state) {
     Model *saved =
         start("[net]\nchannels=3\nmean=0.5\nresize=letterbox\n" BODY HEAD, pictures("a\xe9", 5, 4), NULL);
     size_t floats = (size_t)net_parameters(saved->net)->floats;
-    ParameterBuffer extra = {"extra/", allocate(floats, sizeof(float))};
+    ParameterBuffer extra = {.prefix = "extra/", .flat = allocate(floats, sizeof(float))};
     const Parameter *stem = find_parameter(saved, "stem.weight");
     float counting[4 * 3 * 3 * 3];
     for (int i = 0; i < COUNT_OF(counting); i++)
@@ -159,10 +159,11 @@ static void a_checkpoint_gives_back_all_that_was_saved(void **state) {
     assert_memory_equal(safetensors_find(loaded->file, "extra/stem.weight")->values, counting,
                         sizeof counting);
 
-    ParameterBuffer again = {"extra/", allocate(floats, sizeof(float))};
+    ParameterBuffer again = {.prefix = "extra/", .flat = allocate(floats, sizeof(float))};
     assert_succeeds(model_read_buffer(loaded, again, &error), error);
     assert_memory_equal(again.flat, extra.flat, floats * sizeof(float));
-    assert_false(model_read_buffer(loaded, (ParameterBuffer){"absent/", again.flat}, &error));
+    assert_false(
+        model_read_buffer(loaded, (ParameterBuffer){.prefix = "absent/", .flat = again.flat}, &error));
     assert_contains(error.message, "no tensor 'absent/");
     free(extra.flat);
     free(again.flat);
@@ -207,7 +208,7 @@ static void weights_that_do_not_fit_are_refused(void **state) {
     model_destroy(pretrained(&path));
     static const char *const cases[][3] = {
         {"[net]\nchannels=3\n" BODY HEAD, "xy", "'stem.weight' is 4x1x3x3, but the net needs 4x3x3x3"},
-        {"[net]\nwidth=7\n" BODY HEAD, "ab", "'1.weight' is 2x144, but the net needs 2x168"},
+        {"[net]\nwidth=7\n" BODY HEAD, "ab", "'1.weight' is 2x144, but the net needs 2x196"},
         {"[net]\n" BODY "[conv]\nfilters=4\n" HEAD, "xy", "test.cfg:9: the weights do not fit this layer"},
         {"[net]\n" HEAD, "xy", "has the tensor 'stem."},
     };
@@ -255,7 +256,7 @@ static void scores_and_predictions_follow_from_the_logits(void **state) {
     const float logits[] = {0, 3, 1, 3, -1, 2, -2};
     double sum = 0, mean = 0;
     for (int i = 0; i < 7; i++) {
-        sum += exp(logits[i]);
+        sum += expf(logits[i]);
         mean += logits[i] / 7.0;
     }
     Dataset *dataset = pictures("abcdefg", 4, 4);

@@ -29,6 +29,8 @@ bool file_write(const char *path, const void *data, size_t bytes, Error *error);
 
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
+/* Whether both lead to one existing file. */
+bool paths_are_same(const char *a, const char *b);
 /* Letter case does not matter. `extension` includes its dot. */
 bool path_has_extension(const char *path, const char *extension);
 /* The caller frees it. */

@@ -32,11 +32,15 @@ typedef struct {
     const PredictFlags *flags;
     bool json;
     int results, failures;
+    char *raw_path; /* NULL without --raw */
+    bool raw_is_input;
     float *raw; /* a row for each result, in PyTorch's order */
 } Output;
 
 /* A failed input gets a row of NaN, so that rows and results stay in step. */
 static void keep_raw_row(Output *output, const Prediction *prediction) {
+    if (prediction->sample <= 0 && paths_are_same(prediction->path, output->raw_path))
+        output->raw_is_input = true;
     Shape shape = net_output_shape(output->model->net);
     shape.sizes[0] = 1;
     int64_t count = shape_count(shape);
@@ -51,10 +55,9 @@ static void keep_raw_row(Output *output, const Prediction *prediction) {
 static bool write_raw(const Output *output, Error *error) {
     Shape shape = net_output_shape(output->model->net);
     shape.sizes[0] = output->results;
-    char *path = path_join(output->flags->raw, "0.npy");
-    bool written = npy_write(path, shape, output->raw, error);
-    free(path);
-    return written;
+    if (output->raw_is_input)
+        return FAIL(error, "%s is one of the inputs; give --raw another folder", output->raw_path);
+    return npy_write(output->raw_path, shape, output->raw, error);
 }
 
 static void print_as_text(const Prediction *prediction, const json_t *result) {
@@ -126,10 +129,12 @@ static int run(const Invocation *invocation, Error *error) {
     const PredictFlags *flags = invocation->flags;
     Model *model = model_load(invocation->operands[0], invocation->device, error);
     Output output = {.model = model, .flags = flags, .json = invocation->json};
+    output.raw_path = flags->raw ? path_join(flags->raw, "0.npy") : NULL;
     bool done = model && (!flags->raw || folder_create(flags->raw, error)) &&
                 predict_all(model, &output, invocation, error) &&
                 (!flags->raw || output.failures == output.results || write_raw(&output, error));
     free(output.raw);
+    free(output.raw_path);
     model_destroy(model);
     return done && output.failures == 0 ? STATUS_DONE : STATUS_FAILED;
 }

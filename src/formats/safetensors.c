@@ -24,7 +24,7 @@ static json_t *describe_tensor(const NamedTensor *tensor, size_t offset) {
     for (int axis = 0; axis < tensor->shape.rank; axis++)
         json_array_append_new(sizes, json_integer(tensor->shape.sizes[axis]));
     return json_pack("{s:s, s:o, s:[I,I]}", "dtype", "F32", "shape", sizes, "data_offsets",
-                     (json_int_t)offset, (json_int_t)(offset + tensor_bytes(tensor)));
+                     (json_int_t)offset, (json_int_t)offset + (json_int_t)tensor_bytes(tensor));
 }
 
 static bool add_once(json_t *object, const char *key, json_t *value, Place place, Error *error) {

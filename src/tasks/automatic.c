@@ -128,7 +128,9 @@ static void inherit_key(Section *net, const Section *source, const char *key) {
 void model_inherit_input(Config *config, const Config *source) {
     Section *net = &config->sections[0];
     remove_auto(net);
-    if (!input_is_settled(net))
+    if (section_find(net, "width") || section_find(net, "height"))
+        inherit_key(net, &source->sections[0], "channels"); /* the other side keeps the data's proportions */
+    else if (!input_is_settled(net))
         for (int i = 0; i < COUNT_OF(INPUT_KEYS); i++)
             inherit_key(net, &source->sections[0], INPUT_KEYS[i]);
     for (const Option *option = preprocessing_options; option->key; option++)

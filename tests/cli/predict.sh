@@ -102,6 +102,15 @@ test_raw_has_a_row_for_each_result() {
     expect_json "(.classes[0].score - ${values[5]} | fabs) < 1e-6"
 }
 
+test_raw_never_replaces_an_input() {
+    array 0.npy "1, 3, 4, 4" red
+    cp 0.npy before
+    run "$NNC" predict "$MODEL" 0.npy --raw .
+    expect_status 1
+    expect_stderr "one of the inputs"
+    expect_same_bytes 0.npy before
+}
+
 test_names_that_are_not_utf8_stay_text() {
     swatch $'set/caf\xe9/"\xff".ppm' red
     swatch set/tea/0.ppm green
