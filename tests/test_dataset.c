@@ -221,6 +221,8 @@ static void a_names_file_names_the_classes(void **state) {
     write_array("named/y.npy", "|u1", "(3,)", "\1\0\1", 3);
     scratch_text("named/classes.txt", "\xef\xbb\xbfT-shirt/top \r\n\r\nAnkle boot");
     assert_holds(open_scratch_dataset("named"), "T-shirt/top,Ankle boot|101||");
+    scratch_text("named/classes.txt", "\n");
+    assert_dataset_refused("named", "no names");
     scratch_text("named/classes.txt", "shirt\n");
     assert_dataset_refused("named", "only 1 names");
     scratch_text("named/classes.txt", "shirt\nshirt\n");

@@ -216,8 +216,10 @@ enum { HEIGHT = 4, WIDTH = 5 };
 static Rig fill_from_grid(int channels, const char *keys) {
     float values[2 * 3 * HEIGHT * WIDTH];
     int count = channels * HEIGHT * WIDTH;
-    for (int i = 0; i < 2 * count; i++)
-        values[i] = (float)(1 + i % (HEIGHT * WIDTH) * channels + i % count / (HEIGHT * WIDTH));
+    for (int i = 0; i < 2 * count; i++) {
+        int pixel = i % (HEIGHT * WIDTH), channel = i % count / (HEIGHT * WIDTH);
+        values[i] = (float)(1 + pixel * channels + channel);
+    }
     char *shape = format_text("(2, %d, %d, %d)", channels, HEIGHT, WIDTH);
     write_array("grid/x.npy", "<f4", shape, values, 2 * (size_t)count * sizeof(float));
     write_array("grid/y.npy", "|u1", "(2,)", "\0\1", 2);

@@ -85,6 +85,8 @@ static bool read_names_file(Names *classes, const char *path, Error *error) {
         if (*line)
             names_add(classes, text_trim(line));
     text_close(&text);
+    if (classes->count == 0)
+        return FAIL_AT(error, ((Place){path, 0}), "it has no names; write one a line, or remove the file");
     return check_distinct(classes, path, error);
 }
 

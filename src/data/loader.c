@@ -160,7 +160,7 @@ static void add_target(const Job *job, int row, int sample, float share) {
                             loader->pipeline.split->samples[sample].label] += share;
 }
 
-static int fill_row(const Job *job, int row, float *scratch, float *partner_values) {
+static int fill_row(const Job *job, int row, float *scratch, float *other) {
     Loader *loader = job->loader;
     const Pipeline *pipeline = &loader->pipeline;
     float *input = job->batch->inputs + row * loader->sample_values, partner_share = 0;
@@ -171,11 +171,11 @@ static int fill_row(const Job *job, int row, float *scratch, float *partner_valu
     if (pipeline->augmentation.mixup > 0) {
         random = stream(loader, RANDOM_MIXUP, job->position + row);
         int partner = (int)random_below(&random, pipeline->split->count);
-        partner = load_sample(loader, partner, &random, scratch, partner_values);
+        partner = load_sample(loader, partner, &random, scratch, other);
         if (partner == UNREADABLE)
             return UNREADABLE;
-        partner_share = augment_mix(&pipeline->augmentation, &random, pipeline->preprocessing.input,
-                                    partner_values, input);
+        partner_share =
+            augment_mix(&pipeline->augmentation, &random, pipeline->preprocessing.input, other, input);
         add_target(job, row, partner, partner_share);
     }
     add_target(job, row, sample, 1 - partner_share);

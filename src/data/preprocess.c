@@ -119,22 +119,20 @@ static double value_for_channel(const Numbers *numbers, int channel, double fall
 
 void preprocess_normalize(const Preprocessing *preprocessing, const Image *picture, float *input) {
     int channels = MAX(preprocessing->mean.count, preprocessing->std.count);
-    if (channels == 0) {
+    if (channels < 1) {
         scale_bytes(picture->pixels, image_bytes(picture), input);
         return;
     }
     /* The channels' values are repeated until they fill whole vectors. */
     enum { REPEATS = 32 };
     float means[REPEATS * MAX_NUMBERS], factors[REPEATS * MAX_NUMBERS];
-    for (int channel = 0; channel < channels; channel++) {
-        float mean = (float)value_for_channel(&preprocessing->mean, channel, 0);
-        float factor = (float)(1 / value_for_channel(&preprocessing->std, channel, 1));
-        for (int i = channel; i < REPEATS * channels; i += channels) {
-            means[i] = mean;
-            factors[i] = factor;
-        }
+    int period = REPEATS * channels;
+    for (int i = 0; i < period; i++) {
+        means[i] = i < channels ? (float)value_for_channel(&preprocessing->mean, i, 0) : means[i - channels];
+        factors[i] =
+            i < channels ? (float)(1 / value_for_channel(&preprocessing->std, i, 1)) : factors[i - channels];
     }
-    standardize(picture->pixels, image_bytes(picture), means, factors, (size_t)REPEATS * channels, input);
+    standardize(picture->pixels, image_bytes(picture), means, factors, (size_t)period, input);
 }
 
 static bool preprocess_picture(const Preprocessing *preprocessing, Image *picture, float *input,
