@@ -109,6 +109,7 @@ WIDE_VECTORS static void standardize(const uint8_t *restrict bytes, size_t count
     for (size_t done = 0; done < count; done += period) {
         size_t length = MIN(period, count - done);
         for (size_t i = 0; i < length; i++)
+            /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): i is within the period */
             values[done + i] = ((float)bytes[done + i] / 255 - means[i]) * factors[i];
     }
 }
