@@ -187,16 +187,24 @@ static void a_model_file_reads_back(void **state) {
     file_unmap(&sealed);
 }
 
+/* Deleting is much quicker than overwriting, which some file systems answer with a flush. */
+static Safetensors *open_bytes(const void *bytes, size_t count) {
+    const char *path = scratch_bytes("changed", bytes, count);
+    Safetensors *file = model_file_open(path, &error);
+    remove(path);
+    return file;
+}
+
 static void every_truncation_and_every_flipped_bit_is_refused(void **state) {
     (void)state;
     Mapping sealed = sealed_file();
     unsigned char *bytes = memcpy(allocate(sealed.bytes, 1), sealed.data, sealed.bytes);
     for (size_t at = 0; at < sealed.bytes; at++) {
-        assert_null(model_file_open(scratch_bytes("cut", bytes, at), &error));
+        assert_null(open_bytes(bytes, at));
         assert_contains(error.message, at ? "truncated" : "empty");
         for (int bit = 0; bit < 8; bit++) {
             bytes[at] ^= 1U << bit;
-            if (model_file_open(scratch_bytes("flipped", bytes, sealed.bytes), &error))
+            if (open_bytes(bytes, sealed.bytes))
                 FAIL_TEST("bit %d of byte %zu went unnoticed", bit, at);
             bytes[at] ^= 1U << bit;
         }
