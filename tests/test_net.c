@@ -1,0 +1,107 @@
+/* Building a net: what is refused, and the first weights. */
+#include "support/testing.h"
+#include "support/trial.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "cpu/cpu.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define IMAGE "[net]\nchannels=3\nheight=5\nwidth=6\n" /* layers start on line 5 */
+
+static void expect_refusal(const char *cfg, int line, const char *cause) {
+    Error error = {""};
+    Device *device = cpu_open(1, NULL, TYPE_F32, &error);
+    Config *config = config_parse(cfg, "a.cfg", &error);
+    assert_succeeds(device && config, error);
+    Net *net = net_create(config, device, &error);
+    size_t bytes = 0;
+    if (net && net_measure(net, NET_TRAIN, 64, &bytes, &error))
+        FAIL_TEST("this was accepted:\n%s", cfg);
+    char *place = format_text("a.cfg:%d: ", line);
+    assert_contains(error.message, place);
+    assert_contains(error.message, cause);
+    free(place);
+    net_destroy(net);
+    config_destroy(config);
+    device_close(device);
+}
+
+static void impossible_nets_are_refused_at_the_line_to_blame(void **state) {
+    (void)state;
+    const struct {
+        const char *cfg;
+        int line;
+        const char *cause;
+    } cases[] = {
+        {"[net]\nwidth=3\n[softmax]", 1, "needs width, height and channels"},
+        {IMAGE "inputs=89\n[softmax]", 5, "inputs=89"},
+        {IMAGE "[convolutinal]", 5, "did you mean 'convolutional'?"},
+        {IMAGE "[conv]\nfilter=3", 6, "did you mean 'filters'?"},
+        {IMAGE "[conv]\nfilters=4\ngroups=2", 7, "3 input channels"},
+        {IMAGE "[conv]\nfilters=4\ngroups=3", 7, "4 filters"},
+        {IMAGE "[conv]\nsize=6\nstride=2", 6, "does not fit"},
+        {IMAGE "[maxpool]\nsize=6\nstride=2\npadding=0", 6, "does not fit"},
+        {IMAGE "[maxpool]\nsize=2\npadding=4", 7, "nothing in them"},
+        {IMAGE "[upsample]\nstride=0", 6, "stride=0"},
+        {IMAGE "[upsample]\nstride=-6", 6, "stride=-6"},
+        {IMAGE "[conv]\n[route]\nlayers=1", 7, "no earlier layer"},
+        {IMAGE "[conv]\n[route]\nlayers=-3", 7, "no earlier layer"},
+        {IMAGE "[conv]\n[route]\nlayers=0.5", 7, "no earlier layer"},
+        {IMAGE "[conv]\n[upsample]\n[route]\nlayers=0,1", 8, "layer 0 (1x5x6) and layer 1 (1x10x12)"},
+        {IMAGE "[conv]\n[route]\nlayers=0\ngroups=2", 8, "does not divide"},
+        {IMAGE "[conv]\n[route]\nlayers=0\ngroup_id=1", 8, "group_id=1"},
+        {IMAGE "[conv]\n[conv]\nstride_x=2\n[shortcut]\nfrom=0", 9, "cannot add"},
+        {IMAGE "[connected]\noutput=7\n[softmax]\ngroups=2", 8, "groups=2"},
+        {IMAGE "[conv]\nname=a\n[conv]\nname=a", 8, "in use on line 6"},
+        {IMAGE "[conv]\nname=1", 6, "must start with a letter"},
+        {IMAGE "[connected]\noutput=100000\n[connected]\noutput=100000\n[softmax]", 7, "limit"},
+        {IMAGE "[upsample]\nstride=100\n[upsample]\nstride=100\n[softmax]", 7, "limit"},
+        {IMAGE "[conv]", 5, "add [softmax]"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        expect_refusal(cases[i].cfg, cases[i].line, cases[i].cause);
+}
+
+/* Darknet's rule: uniform within the root of 2 / fan-in, which gives a mean square of a third of that. */
+static void expect_uniform_weights(Values weights, double fan_in) {
+    double sum = 0;
+    double squares = 0;
+    for (int64_t i = 0; i < weights.count; i++) {
+        double unit = weights.items[i] / sqrt(2 / fan_in);
+        assert_true(fabs(unit) < 1 + 1e-6);
+        sum += unit;
+        squares += unit * unit;
+    }
+    assert_true(fabs(sum / (double)weights.count) < 0.03);
+    assert_true(fabs(squares / (double)weights.count - 1.0 / 3) < 0.02);
+}
+
+static void first_weights_follow_the_fan_in(void **state) {
+    (void)state;
+    const char *cfg = IMAGE "[conv]\nfilters=900\nsize=3\ngroups=3\nbatch_normalize=1\n[connected]\noutput=2";
+    Trial trial = trial_open("first weights", cfg, 0, setup_at(0), 0);
+    net_initialize(trial.net, 1);
+    const Parameters *parameters = net_parameters(trial.net);
+    for (int i = 0; i < parameters->count; i++) {
+        const Parameter *parameter = &parameters->list[i];
+        Values values = parameter_values(parameter, parameters->values);
+        bool is_scale = strstr(parameter->name, ".norm.weight") || strstr(parameter->name, ".running_var");
+        if (parameter->role == PARAMETER_WEIGHT)
+            expect_uniform_weights(values, parameter->layer == 0 ? 3 * 3 : 900 * 3 * 4);
+        else
+            assert_true(values.items[values.count - 1] == (is_scale ? 1 : 0));
+        free(values.items);
+    }
+    trial_close(&trial);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(impossible_nets_are_refused_at_the_line_to_blame),
+        cmocka_unit_test(first_weights_follow_the_fan_in),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
