@@ -16,7 +16,7 @@ PACKAGES := openblas jansson zlib libjpeg libexif spng libwebp libwebpdemux libt
 PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
 LIBRARIES := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lgif -lm -pthread
 
-C_FLAGS := -std=c11 -D_GNU_SOURCE -Isrc -Iinclude $(PACKAGE_FLAGS) -pthread -Wall -Wextra -Wshadow \
+C_FLAGS := -std=c11 -D_GNU_SOURCE -Isrc -Iinclude $(PACKAGE_FLAGS) -pthread -Wall -Wextra -Wno-missing-field-initializers -Wshadow \
            -ffp-contract=fast -fno-math-errno
 COMPILE = $(CC) $(C_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 

@@ -59,6 +59,7 @@ typedef struct {
     Activation activation;
     Gate gate;
     Sums sums;
+    int64_t rows; /* a hint of the tensor's size, or 0 */
 } Sink;
 
 static inline Source plain_source(const float *data, int channels) {

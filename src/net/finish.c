@@ -122,6 +122,7 @@ void finish_prepare(Net *net, Node *node) {
 Sink finish_sink(Net *net, Node *node) {
     node->stored = node->raw = arena_new(&net->arena, tensor_bytes(node->layer->shape));
     Sink sink = plain_sink(arena_use(&net->arena, node->raw), shape_channels(node->shape));
+    sink.rows = shape_rows(node->layer->shape);
     if (has_norm(node) && net->training) {
         sink.sums.slots = arena_use(&net->arena, new_sums(net, node));
         sink.sums.center = values_of(net, from_end(node, NORM_MEAN));
@@ -145,7 +146,7 @@ static Source normalised(Net *net, const Node *node, Buffer z) {
 static void add_residual(Net *net, Node *node) {
     Source terms[] = {normalised(net, node, node->raw), value_source(net, node->residual)};
     node->stored = arena_new(&net->arena, tensor_bytes(node->shape));
-    Sink sum = {terms[0].channels, arena_use(&net->arena, node->stored), .activation = node->activation};
+    Sink sum = {terms[0].channels, arena_use(&net->arena, node->stored), .activation = node->activation, .rows = shape_rows(node->shape)};
     LAUNCH(net, transfer, &(Transfer){terms, 2, sum, shape_rows(node->shape), sum.channels, 0, 0});
 }
 
@@ -207,6 +208,7 @@ Sink gradient_sink(Net *net, Node *node) {
     if (!begun)
         node->gradient = arena_new(&net->arena, tensor_bytes(node->shape));
     Sink sink = plain_sink(arena_use(&net->arena, node->gradient), shape_channels(node->shape));
+    sink.rows = shape_rows(node->shape);
     sink.addend = begun ? sink.data : NULL;
     return completing(net, node, sink);
 }

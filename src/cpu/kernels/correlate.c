@@ -56,7 +56,7 @@ static bool outputs_go_in_place(const Work *work) {
     const Correlation *correlation = work->correlation;
     return work->blocking.method == &direct_method && is_whole(&correlation->y) &&
            is_whole(&correlation->x) && work->blocking.columns % LANES == 0 &&
-           correlation->sink->addend != correlation->sink->data &&
+           correlation->sink->addend != correlation->sink->data && !sink_goes_past_cache(correlation->sink) && KNOB(K_INP, 1) &&
            work->blocking.depth <= work->blocking.depth_block;
 }
 
@@ -79,8 +79,7 @@ static Planes inputs_in_place(const Correlation *correlation, Range cells) {
     return tensor_planes(source->data, source->channels, cells.first, correlation->inputs.first);
 }
 
-static void compute_outputs(const Work *work, Range cells, Planes inputs, Range columns, int slot,
-                            int thread) {
+static void compute_outputs(const Work *work, Range cells, Planes inputs, Range columns, int slot, int thread, Lookahead *ahead) {
     const Correlation *correlation = work->correlation;
     const Blocking *blocking = &work->blocking;
     const Sink *sink = correlation->sink;
@@ -108,6 +107,7 @@ static void compute_outputs(const Work *work, Range cells, Planes inputs, Range 
                     .c = outputs.data + plane * outputs.plane + (column - columns.first),
                     .c_row = outputs.row,
                     .accumulate = first > 0,
+.ahead = ahead,
                 });
         }
     }
@@ -115,7 +115,7 @@ static void compute_outputs(const Work *work, Range cells, Planes inputs, Range 
 }
 
 static void multiply_gradients(const Blocking *blocking, int64_t cells, Planes inputs, Planes partners,
-                               const Panel *panel, bool accumulate) {
+                               const Panel *panel, bool accumulate, Lookahead *ahead) {
     for (int plane = 0; plane < blocking->method->planes && panel->depth.count > 0; plane++)
         multiply(&(Product){
             .rows = (int)panel->depth.count,
@@ -129,6 +129,7 @@ static void multiply_gradients(const Blocking *blocking, int64_t cells, Planes i
             .c = panel->planes.data + plane * panel->planes.plane,
             .c_row = panel->planes.row,
             .accumulate = accumulate,
+.ahead = ahead,
         });
 }
 
@@ -162,6 +163,35 @@ static ptrdiff_t part_step(const Work *work) {
     return work->gradients.plane * work->blocking.method->planes;
 }
 
+/* The rows of a tensor that go with some cells, `lead` lines further on. */
+static Range rows_of(const Work *work, Range cells, int height, int width, int lead) {
+    double per_cell = (double)work->correlation->batch * height * width / (double)work->blocking.cells;
+    return (Range){(int64_t)((double)cells.first * per_cell) + (int64_t)lead * width, (int64_t)ceil((double)cells.count * per_cell)};
+}
+
+/* While a block is multiplied, its Sink and the next block's Sources are fetched, where they are dense. */
+static Lookahead look_ahead(const Work *work, Range cells) {
+    const Correlation *correlation = work->correlation;
+    const Blocking *blocking = &work->blocking;
+    const Axis *y = &correlation->y;
+    const Axis *x = &correlation->x;
+    Range next = {range_end(cells), cells.count};
+    int tile = blocking->method->tile;
+    Lookahead ahead = {.count = 0};
+    if (!KNOB(K_LA, 1)) return ahead;
+    bool whole = y->step == 1 && x->step == 1 && correlation->inputs.count == correlation->source->channels;
+    if (whole && correlation->sink)
+        lookahead_add_sink(&ahead, correlation->sink, rows_of(work, outputs_go_in_place(work) ? next : cells, y->size, x->size, tile - 1));
+    if (whole && y->slide.stride <= y->slide.taps)
+        lookahead_add_source(&ahead, correlation->source, rows_of(work, next, y->slide.inputs, x->slide.inputs, tile - 1 + MAX(y->slide.taps - 1 - y->slide.padding, 0)));
+    if (whole && correlation->partner)
+        lookahead_add_source(&ahead, correlation->partner, rows_of(work, next, y->size, x->size, tile - 1));
+    int64_t products = (correlation->sink != NULL) + (correlation->partner != NULL);
+    lookahead_pace(&ahead, products * blocking->method->planes * cells.count * blocking->depth *
+                               divide_up(blocking->columns, blocking->panel) / tile_rows(blocking->panel / LANES));
+    return ahead;
+}
+
 static void cells_task(void *context, int part, int thread) {
     const Work *work = context;
     const Correlation *correlation = work->correlation;
@@ -174,6 +204,7 @@ static void cells_task(void *context, int part, int thread) {
             inputs = inputs_in_place(correlation, cells);
         else
             blocking->method->read_inputs(correlation, cells, inputs);
+        Lookahead ahead = look_ahead(work, cells);
         for (int start = 0; start < blocking->columns; start += blocking->column_block) {
             Range columns = block_at(start, blocking->column_block, blocking->columns);
             if (correlation->partner) {
@@ -183,11 +214,11 @@ static void cells_task(void *context, int part, int thread) {
                     Panel panel = panel_of(blocking, &work->gradients, work->gradients.depth, column);
                     panel.planes.data += part * part_step(work);
                     multiply_gradients(blocking, cells.count, inputs, from_column(partners, column - start),
-                                       &panel, first > share.first);
+                                       &panel, first > share.first, &ahead);
                 }
             }
             if (correlation->sink)
-                compute_outputs(work, cells, inputs, columns, part, thread);
+                compute_outputs(work, cells, inputs, columns, part, thread, &ahead);
         }
     }
 }
@@ -242,7 +273,7 @@ static void compute_gradients(const Work *work, Range depths, Range columns, int
         for (int64_t column = columns.first; column < range_end(columns); column += blocking->panel) {
             Panel panel = panel_of(blocking, &gradients, depth, column);
             multiply_gradients(blocking, work->cells.count, work->inputs,
-                               from_column(partners, column - columns.first), &panel, false);
+                               from_column(partners, column - columns.first), &panel, false, &(Lookahead){0});
             blocking->method->unpack_gradients(correlation, &panel,
                                                correlation->weights.accumulate || work->cells.first > 0);
         }
@@ -261,7 +292,7 @@ static void columns_task(void *context, int task, int thread) {
     Range share = range_part(work->cells.count, 1, blocking->parts, part);
     if (work->correlation->sink && share.count > 0)
         compute_outputs(work, (Range){work->cells.first + share.first, share.count},
-                        inputs_from(work, share.first), columns, part, thread);
+                        inputs_from(work, share.first), columns, part, thread, &(Lookahead){0});
 }
 
 static void run_by_columns(Device *device, Work *work) {

@@ -1,38 +1,41 @@
 /*
- * Depthwise convolution is all memory traffic, so each line is read once, into a ring of lines, and each
- * result is written once. As in correlation.h, the backward pass slides over the output's gradient, with the
- * input as partner, and gets both gradients from the same loads.
+ * Depthwise convolution does little arithmetic per value, so it works on tiles of one cache line of channels,
+ * which are read, computed and written within L1. As in correlation.h, the backward pass slides over the
+ * output's gradient, with the input as partner, and gets both gradients from the same loads.
  */
 #include "cpu/kernels/depthwise.h"
 
 #include "cpu/kernels/region.h"
+#include "cpu/kernels/product.h"
 
-enum { TAP_GROUP = 9, LINE_BUDGET = 16 << 10 };
+enum { TAP_GROUP = 9, TILE_WIDTH = 16, TILE_PIXELS = 112 };
+
+/* One axis of the tiles. Backward, results that are a stride apart form a phase, and share their taps. */
+typedef struct {
+    Slide slide;
+    int results, sources; /* the tensors' sizes */
+    int phases, source_step;
+    int tile, tiles;
+    int first_source, halo_tile; /* what the first tile reads */
+} Tiling;
+
+/* Some taps of one phase of any tile. */
+typedef struct {
+    int phase_y, phase_x, count;
+    bool add; /* to the sums of the phase's earlier taps */
+    ptrdiff_t sources[TAP_GROUP], weights[TAP_GROUP]; /* offsets */
+} Taps;
 
 typedef struct {
     const Convolution *job;
-    bool backward;
     const Source *source, *partner;
     const Sink *sink;
-    int lines, width; /* of one image's results */
-    Span source_x;    /* with the padding */
-    int source_lines, ring;
-    int channel_block, channel_blocks, parts;
-    ptrdiff_t step;        /* between the buffers' pixels */
-    ptrdiff_t part_floats; /* one part's weight gradients */
-    ptrdiff_t thread_floats;
+    Tiling y, x;
+    int channels, channel_parts, parts;
+    Taps *groups;
+    int group_count;
+    ptrdiff_t groups_floats, part_floats, thread_floats;
 } Work;
-
-/* Some taps of one line of results. */
-typedef struct {
-    int count, pixels;
-    const float *inputs[TAP_GROUP];
-    ptrdiff_t weights[TAP_GROUP]; /* offsets */
-    ptrdiff_t input_step, result_step;
-    float *results;
-    const float *partners;
-    bool add;
-} Taps;
 
 /* Where a tap of this result reads the source. Backward, a stride leaves some taps with no place. */
 static bool source_position(const Slide *slide, bool backward, int result, int tap, int *position) {
@@ -45,198 +48,174 @@ static bool source_position(const Slide *slide, bool backward, int result, int t
     return distance % slide->stride == 0;
 }
 
-ALWAYS_INLINE void slide_taps(const Taps *original, const float *weights, float *gradients, int64_t channels,
-                              int count, bool learning) {
-    const Taps taps = *original;
-    for (int64_t channel = 0; channel < channels; channel += LANES) {
-        lane weight[TAP_GROUP];
-        lane gradient[TAP_GROUP];
-        UNROLL
-        for (int tap = 0; tap < count; tap++) {
-            weight[tap] = lane_load_first(weights + taps.weights[tap] + channel, channels - channel);
-            gradient[tap] = lane_of(0);
+static Tiling tiling_of(Slide slide, bool backward, int wanted) {
+    Tiling tiling = {slide, slide.outputs, slide.inputs, 1, slide.stride, 0, 0, 0, 0};
+    if (backward)
+        tiling = (Tiling){slide, slide.inputs, slide.outputs, slide.stride, 1, 0, 0, 0, 0};
+    /* A tile is at least as large as the kernel, or it would be mostly halo. */
+    int64_t tiles = divide_up(tiling.results, MAX(wanted / tiling.source_step, (slide.taps - 1) * slide.dilation + 1));
+    tiling.tile = (int)round_up(divide_up(tiling.results, tiles), tiling.phases);
+    tiling.tiles = (int)divide_up(tiling.results, tiling.tile);
+    int last;
+    source_position(&slide, backward, 0, backward ? slide.taps - 1 : 0, &tiling.first_source);
+    source_position(&slide, backward, tiling.tile - 1, backward ? 0 : slide.taps - 1, &last);
+    tiling.halo_tile = last - tiling.first_source + 1;
+    return tiling;
+}
+
+static void list_phase(Work *work, bool backward, int phase_y, int phase_x) {
+    Taps *taps = &work->groups[work->group_count++];
+    *taps = (Taps){.phase_y = phase_y, .phase_x = phase_x};
+    for (int tap = 0, y, x; tap < work->y.slide.taps * work->x.slide.taps; tap++) {
+        if (!source_position(&work->y.slide, backward, phase_y, tap / work->x.slide.taps, &y) ||
+            !source_position(&work->x.slide, backward, phase_x, tap % work->x.slide.taps, &x))
+            continue;
+        if (taps->count == TAP_GROUP) {
+            taps = &work->groups[work->group_count++];
+            *taps = (Taps){.phase_y = phase_y, .phase_x = phase_x, .add = true};
         }
-        ptrdiff_t from = channel;
-        ptrdiff_t to = channel;
-        for (int pixel = 0; pixel < taps.pixels; pixel++, from += taps.input_step, to += taps.result_step) {
-            lane sum = taps.add ? lane_load(taps.results + to) : lane_of(0);
-            lane partner = learning ? lane_load(taps.partners + to) : lane_of(0);
+        taps->sources[taps->count] = ((ptrdiff_t)(y - work->y.first_source) * work->x.halo_tile + x - work->x.first_source) * LINE_FLOATS;
+        taps->weights[taps->count++] = (ptrdiff_t)tap * work->channels;
+    }
+}
+
+/* One vector of channels of one tile. */
+typedef struct {
+    const float *sources, *partners, *weights;
+    float *results, *gradients;
+    int lines, pixels, width;
+    Lookahead *ahead;
+} Strip;
+
+ALWAYS_INLINE void slide_taps(const Work *work, const Taps *taps, Strip strip, int count, bool learning) {
+    lane weight[TAP_GROUP];
+    lane gradient[TAP_GROUP];
+    ptrdiff_t offset[TAP_GROUP];
+    UNROLL
+    for (int tap = 0; tap < count; tap++) {
+        weight[tap] = lane_load_first(strip.weights + taps->weights[tap], strip.width);
+        gradient[tap] = lane_of(0);
+        offset[tap] = taps->sources[tap];
+    }
+    const Tiling y = work->y;
+    const Tiling x = work->x;
+    bool add = taps->add;
+    for (int line = taps->phase_y, turn = 0; line < strip.lines; line += y.phases, turn++) {
+        const float *from = strip.sources + (ptrdiff_t)turn * y.source_step * x.halo_tile * LINE_FLOATS;
+        ptrdiff_t start = (ptrdiff_t)line * x.tile * LINE_FLOATS;
+        for (ptrdiff_t at = start + taps->phase_x * LINE_FLOATS; at < start + strip.pixels * LINE_FLOATS;
+             at += x.phases * LINE_FLOATS, from += x.source_step * LINE_FLOATS) {
+            lane sums[2] = {add ? lane_load(strip.results + at) : lane_of(0), lane_of(0)};
+            lane partner = learning ? lane_load(strip.partners + at) : lane_of(0);
             UNROLL
             for (int tap = 0; tap < count; tap++) {
-                lane value = lane_load(taps.inputs[tap] + from);
-                sum += value * weight[tap];
+                lane value = lane_load(from + offset[tap]);
+                sums[0] += value * weight[tap];
                 gradient[tap] += value * partner;
             }
-            lane_store(taps.results + to, sum);
-        }
-        UNROLL
-        for (int tap = 0; tap < count; tap++)
-            if (learning) {
-                float *total = gradients + taps.weights[tap] + channel;
-                lane_store_first(total, lane_load_first(total, channels - channel) + gradient[tap],
-                                 channels - channel);
-            }
-    }
-}
-
-#define COUNT_CASE(count)                                                \
-    case count:                                                          \
-        if (gradients)                                                   \
-            slide_taps(taps, weights, gradients, channels, count, true); \
-        else                                                             \
-            slide_taps(taps, weights, NULL, channels, count, false);     \
-        break;
-
-static void apply_taps(Taps *taps, const float *weights, float *gradients, int64_t channels) {
-    switch (taps->count) {
-        COUNT_CASE(0)
-        COUNT_CASE(1) COUNT_CASE(2) COUNT_CASE(3) COUNT_CASE(4) COUNT_CASE(5) COUNT_CASE(6) COUNT_CASE(7)
-            COUNT_CASE(8) COUNT_CASE(9) default : break;
-    }
-    taps->count = 0;
-    taps->add = true;
-}
-
-/* One task's buffers. */
-typedef struct {
-    Range channels;
-    float *ring, *results, *partners, *gradients;
-    int *held; /* which line of the batch each place in the ring holds */
-} Buffers;
-
-static const float *source_line(const Work *work, const Buffers *buffers, int image, int y) {
-    int place = y % work->ring;
-    float *line = buffers->ring + place * work->source_x.count * work->step;
-    if (buffers->held[place] != image * work->source_lines + y)
-        region_read(work->source, &(Region){image,
-                                            {work->source_lines, y, 1, 1},
-                                            work->source_x,
-                                            buffers->channels,
-                                            line,
-                                            work->step,
-                                            0});
-    buffers->held[place] = image * work->source_lines + y;
-    return line;
-}
-
-/* Backward, the results at x = phase, phase + stride, ... share their taps. */
-static void compute_phase(const Work *work, const Buffers *buffers, int image, int y, int phase, int phases) {
-    const Window *window = &work->job->shape.window;
-    const float *weights = work->job->weights + buffers->channels.first;
-    Taps taps = {
-        .pixels = (int)divide_up(work->width - phase, phases),
-        .input_step = work->step * (window->x.stride / phases),
-        .result_step = work->step * phases,
-        .results = buffers->results + phase * work->step,
-        .partners = buffers->partners + phase * work->step,
-    };
-    for (int tap_y = 0, source_y; tap_y < window->y.taps; tap_y++) {
-        if (!source_position(&window->y, work->backward, y, tap_y, &source_y) || source_y < 0 ||
-            source_y >= work->source_lines)
-            continue;
-        const float *line = source_line(work, buffers, image, source_y);
-        for (int tap_x = 0, source_x; tap_x < window->x.taps; tap_x++) {
-            if (!source_position(&window->x, work->backward, phase, tap_x, &source_x))
-                continue;
-            if (taps.count == TAP_GROUP)
-                apply_taps(&taps, weights, buffers->gradients, buffers->channels.count);
-            taps.inputs[taps.count] = line + (source_x - work->source_x.first) * work->step;
-            taps.weights[taps.count++] =
-                (ptrdiff_t)(tap_y * window->x.taps + tap_x) * work->job->shape.outputs;
+            lane_store(strip.results + at, sums[0]);
         }
     }
-    apply_taps(&taps, weights, buffers->gradients, buffers->channels.count);
+    UNROLL
+    for (int tap = 0; tap < count; tap++)
+        if (learning) {
+            float *total = strip.gradients + taps->weights[tap];
+            lane_store_first(total, lane_load_first(total, strip.width) + gradient[tap], strip.width);
+        }
 }
 
-static Buffers task_buffers(const Work *work, int part, int block, int thread) {
-    const Convolution *job = work->job;
-    float *workspace = job->workspace;
-    int first = block * work->channel_block;
-    Buffers buffers = {.channels = {first, MIN(work->channel_block, job->shape.outputs - first)}};
-    buffers.results = workspace + work->parts * work->part_floats + thread * work->thread_floats;
-    buffers.partners = buffers.results + work->width * work->step;
-    buffers.ring = buffers.partners + work->width * work->step;
-    buffers.held = (int *)(buffers.ring + work->step * work->source_x.count * work->ring);
-    memset(buffers.held, -1, (size_t)work->ring * sizeof *buffers.held);
-    if (work->partner) {
-        buffers.gradients = workspace + part * work->part_floats + first;
-        zero_pixels(buffers.gradients, (int64_t)job->shape.window.y.taps * job->shape.window.x.taps,
-                    job->shape.outputs, buffers.channels.count);
-    }
-    return buffers;
+/* clang-format off */
+#define COUNT_CASE(count) \
+    case count: (strip.gradients ? slide_taps(work, taps, strip, count, true) : slide_taps(work, taps, strip, count, false)); break;
+
+static void compute_strip(const Work *work, Strip strip) {
+    for (const Taps *taps = work->groups; taps < work->groups + work->group_count; taps++)
+        switch (taps->count) {
+            COUNT_CASE(0) COUNT_CASE(1) COUNT_CASE(2) COUNT_CASE(3) COUNT_CASE(4)
+            COUNT_CASE(5) COUNT_CASE(6) COUNT_CASE(7) COUNT_CASE(8) COUNT_CASE(9)
+        default: break;
+        }
+}
+/* clang-format on */
+
+static Span result_span(const Tiling *tiling, int tile) {
+    return (Span){tiling->results, tile * tiling->tile, 1, MIN(tiling->tile, tiling->results - tile * tiling->tile)};
 }
 
-static void lines_task(void *context, int task, int thread) {
+static Span source_span(const Tiling *tiling, int tile) {
+    return (Span){tiling->sources, tiling->first_source + tile * (tiling->tile / tiling->phases) * tiling->source_step, 1, tiling->halo_tile};
+}
+
+static Region tile_region(const Work *work, int64_t tile, Span (*span)(const Tiling *, int), float *buffer, int width) {
+    int line = (int)(tile / work->x.tiles);
+    return (Region){.image = line / work->y.tiles, .y = span(&work->y, line % work->y.tiles), .x = span(&work->x, (int)(tile % work->x.tiles)),
+                    .buffer = buffer, .step = LINE_FLOATS, .line_step = (ptrdiff_t)width * LINE_FLOATS};
+}
+
+static void tiles_task(void *context, int task, int thread) {
     const Work *work = context;
-    int part = task / work->channel_blocks;
-    Buffers buffers = task_buffers(work, part, task % work->channel_blocks, thread);
-    int phases = work->backward ? work->job->shape.window.x.stride : 1;
-    Range lines = range_part((int64_t)work->job->shape.batch * work->lines, 1, work->parts, part);
-    for (int line = (int)lines.first; line < lines.first + lines.count; line++) {
-        Region region = {line / work->lines,
-                         {work->lines, line % work->lines, 1, 1},
-                         {work->width, 0, 1, work->width},
-                         buffers.channels,
-                         buffers.partners,
-                         work->step,
-                         0};
-        if (work->partner)
-            region_read(work->partner, &region);
-        for (int phase = 0; phase < MIN(phases, work->width); phase++)
-            compute_phase(work, &buffers, region.image, region.y.first, phase, phases);
-        region.buffer = buffers.results;
-        if (work->sink)
-            region_write(work->sink, &region, part);
+    int part = task / work->channel_parts;
+    Range channels = range_part(work->channels, LINE_FLOATS, work->channel_parts, task % work->channel_parts);
+    float *gradients = (float *)work->job->workspace + work->groups_floats + part * work->part_floats;
+    float *results = gradients + (work->parts - part) * work->part_floats + thread * work->thread_floats;
+    float *partners = results + (ptrdiff_t)work->y.tile * work->x.tile * LINE_FLOATS;
+    float *sources = partners + (partners - results);
+    if (work->partner)
+        zero_pixels(gradients + channels.first, (int64_t)work->y.slide.taps * work->x.slide.taps, work->channels, channels.count);
+
+    Range tiles = range_part((int64_t)work->job->shape.batch * work->y.tiles * work->x.tiles, 1, work->parts, part);
+    for (int64_t tile = tiles.first; tile < tiles.first + tiles.count; tile++) {
+        Region halo = tile_region(work, tile, source_span, sources, work->x.halo_tile);
+        Region own = tile_region(work, tile, result_span, results, work->x.tile);
+        Region next_halo = tile_region(work, tile + 1, source_span, NULL, 0);
+        Region next = tile_region(work, tile + 1, result_span, NULL, 0);
+        halo.ahead = region_row(&next_halo) - region_row(&halo);
+        own.ahead = region_row(&next) - region_row(&own);
+        for (int64_t first = channels.first; first < channels.first + channels.count; first += LINE_FLOATS) {
+            halo.channels = own.channels = (Range){first, MIN(LINE_FLOATS, work->channels - first)};
+            region_read(work->source, &halo);
+            own.buffer = partners;
+            if (work->partner)
+                region_read(work->partner, &own);
+            for (int skip = 0; skip < own.channels.count; skip += LANES)
+                compute_strip(work, (Strip){sources + skip, partners + skip, work->job->weights + first + skip, results + skip,
+                                            work->partner ? gradients + first + skip : NULL, own.y.count, own.x.count, (int)own.channels.count - skip, NULL});
+            own.buffer = results;
+            if (work->sink)
+                region_write(work->sink, &own, part);
+        }
     }
 }
 
 static void sum_task(void *context, int tap, int thread) {
     (void)thread;
     const Work *work = context;
-    int channels = work->job->shape.outputs;
-    float *gradient = work->job->weight_gradient + (ptrdiff_t)tap * channels;
-    for (int part = 0; part < work->parts; part++) {
-        const float *sums =
-            (const float *)work->job->workspace + part * work->part_floats + (ptrdiff_t)tap * channels;
-        for (int channel = 0; channel < channels; channel++)
-            gradient[channel] = sums[channel] + (part > 0 || work->job->accumulate ? gradient[channel] : 0);
-    }
+    float *gradient = work->job->weight_gradient + (ptrdiff_t)tap * work->channels;
+    const float *sums = (const float *)work->job->workspace + work->groups_floats + (ptrdiff_t)tap * work->channels;
+    for (int part = 0; part < work->parts; part++)
+        matrix_copy(&(MatrixCopy){1, work->channels, sums + part * work->part_floats, 0, gradient, 0, false, part > 0 || work->job->accumulate});
 }
 
 static Work divide_work(const Device *device, const ConvolutionShape *shape, bool backward) {
-    const Slide *y = &shape->window.y;
-    const Slide *x = &shape->window.x;
-    Work work = {
-        .backward = backward,
-        .lines = backward ? y->inputs : y->outputs,
-        .width = backward ? x->inputs : x->outputs,
-        .source_lines = backward ? y->outputs : y->inputs,
-    };
-    int first;
-    int last;
-    source_position(x, backward, 0, backward ? x->taps - 1 : 0, &first);
-    source_position(x, backward, work.width - 1, backward ? 0 : x->taps - 1, &last);
-    work.source_x = (Span){backward ? x->outputs : x->inputs, first, 1, last - first + 1};
-    work.ring = MIN((y->taps - 1) * y->dilation / (backward ? y->stride : 1) + 1, work.source_lines);
+    Work work = {.channels = shape->outputs, .x = tiling_of(shape->window.x, backward, KNOB(K_TW, TILE_WIDTH))};
+    work.y = tiling_of(shape->window.y, backward, KNOB(K_TP, TILE_PIXELS) / (work.x.tile * work.x.source_step));
+    int64_t tiles = (int64_t)shape->batch * work.y.tiles * work.x.tiles;
+    int64_t pixels = 2 * (int64_t)work.y.tile * work.x.tile + (int64_t)work.y.halo_tile * work.x.halo_tile;
+    int tasks = task_count(device, tiles * pixels * work.channels, INT32_MAX);
+    work.parts = tiles >= 4 * (int64_t)tasks || tiles % tasks == 0 ? tasks : 1;
+    work.channel_parts = (int)MIN(tasks / work.parts, divide_up(work.channels, LINE_FLOATS));
+    work.parts = (int)MIN(tasks / work.channel_parts, tiles);
 
-    int64_t lines = (int64_t)shape->batch * work.lines;
-    int64_t widest = MAX(work.width, work.source_x.count);
-    int tasks = task_count(device, 2 * lines * widest * shape->outputs, INT32_MAX);
-    work.parts = (int)MIN(tasks, divide_up(lines, y->taps));
-    int64_t blocks = MAX(divide_up(widest * shape->outputs, LINE_BUDGET), tasks / work.parts);
-    work.channel_block = (int)round_up(divide_up(shape->outputs, blocks), LINE_FLOATS);
-    work.channel_blocks = (int)divide_up(shape->outputs, work.channel_block);
-    work.step = padded_step(work.channel_block);
-    work.part_floats = backward ? padded_step((int64_t)y->taps * x->taps * shape->outputs) : 0;
-    work.thread_floats = work.step * (2 * (int64_t)work.width + (int64_t)work.ring * work.source_x.count) +
-                         padded_step(work.ring);
+    int64_t taps = (int64_t)work.y.slide.taps * work.x.slide.taps;
+    work.groups_floats = padded_step((taps / TAP_GROUP + (int64_t)work.y.phases * work.x.phases) * (int64_t)(sizeof(Taps) / sizeof(float)));
+    work.part_floats = backward ? padded_step(taps * work.channels) : 0;
+    work.thread_floats = pixels * LINE_FLOATS + 1024;
     return work;
 }
 
 size_t depthwise_bytes(const Device *device, const ConvolutionShape *shape, bool backward) {
     Work work = divide_work(device, shape, backward);
-    return sizeof(float) *
-           (size_t)(work.parts * work.part_floats + pool_threads(device->pool) * work.thread_floats);
+    return sizeof(float) * (size_t)(work.groups_floats + work.parts * work.part_floats + pool_threads(device->pool) * work.thread_floats);
 }
 
 void depthwise(Device *device, const Convolution *job, bool backward) {
@@ -245,7 +224,10 @@ void depthwise(Device *device, const Convolution *job, bool backward) {
     work.source = backward ? &job->output_gradient : &job->input;
     work.partner = backward && job->weight_gradient ? &job->input : NULL;
     work.sink = !backward ? &job->output : job->input_gradient.data ? &job->input_gradient : NULL;
-    pool_run(device->pool, work.parts * work.channel_blocks, lines_task, &work);
+    work.groups = job->workspace;
+    for (int phase = 0; phase < work.y.phases * work.x.phases; phase++)
+        list_phase(&work, backward, phase / work.x.phases, phase % work.x.phases);
+    pool_run(device->pool, work.parts * work.channel_parts, tiles_task, &work);
     if (work.partner)
-        pool_run(device->pool, job->shape.window.y.taps * job->shape.window.x.taps, sum_task, &work);
+        pool_run(device->pool, work.y.slide.taps * work.x.slide.taps, sum_task, &work);
 }

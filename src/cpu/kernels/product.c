@@ -1,12 +1,5 @@
 #include "cpu/kernels/product.h"
 
-enum { MAX_ROWS = 8 };
-
-/* A tile's sums, one row of b and one value of a must fit in the registers. */
-static inline int tile_rows(int vectors) {
-    return MIN(MAX_ROWS, (REGISTERS - vectors - 1) / vectors);
-}
-
 ALWAYS_INLINE void multiply_tile(const Product *product, const float *a, float *c, int rows, int vectors) {
     lane sums[MAX_ROWS][PANEL_VECTORS];
     UNROLL
@@ -17,7 +10,9 @@ ALWAYS_INLINE void multiply_tile(const Product *product, const float *a, float *
                 product->accumulate ? lane_load(c + row * product->c_row + vector * LANES) : (lane){0};
     }
     const float *b = product->b;
+    Fetch fetch = lookahead_take(product->ahead, product->depth);
     for (int k = product->depth; k > 0; k--, a += product->a_depth, b += product->b_depth) {
+        fetch_turn(&fetch);
         lane weights[PANEL_VECTORS];
         UNROLL
         for (int vector = 0; vector < vectors; vector++)

@@ -1,7 +1,7 @@
 /* The microkernel: the one loop that does the multiplications of every dense convolution. */
 #pragma once
 
-#include "cpu/kernels/primitives.h"
+#include "cpu/kernels/lookahead.h"
 
 /* The widest panel of b that one pass over a takes, as the registers allow. */
 enum { PANEL_VECTORS = REGISTERS == 32 ? 4 : 2, PANEL = PANEL_VECTORS * LANES };
@@ -16,7 +16,15 @@ typedef struct {
     float *c;
     ptrdiff_t c_row;
     bool accumulate;
+    Lookahead *ahead;
 } Product;
+
+enum { MAX_ROWS = 8 };
+
+/* A tile's sums, one row of b and one value of a must fit in the registers. */
+static inline int tile_rows(int vectors) {
+    return MIN(MAX_ROWS, (REGISTERS - vectors - 1) / vectors);
+}
 
 void multiply(const Product *product) PER_ISA(multiply);
 

@@ -21,12 +21,16 @@ ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_
     lane shift = channel_values(writing == WRITE_GATED ? sink.gate.shift : sink.shift, channel, width, 0);
     lane center = channel_values(sink.sums.center, channel, width, 0);
     bool in_place = patch.buffer == sink.data + patch.offset;
+    ptrdiff_t ahead = AHEAD(patch);
+    bool nt = width == LANES && !in_place && first_channel % LINE_FLOATS == 0 && sink_goes_past_cache(&sink);
     lane first_sum = {0};
     lane second_sum = {0};
     for (int line = 0; line < patch.lines; line++) {
         const float *from = patch.buffer + skip + line * patch.buffer_line_step;
         ptrdiff_t at = patch.offset + skip + line * patch.line_step;
         for (int pixel = 0; pixel < patch.count; pixel++, at += patch.step) {
+            if (!nt) __builtin_prefetch(sink.data + at + ahead, 0, HINT);
+            if (writing == WRITE_GATED && sink.sums.partner) __builtin_prefetch(sink.sums.partner + at + ahead, 0, HINT);
             lane value = lane_load_first(from + pixel * patch.buffer_step, width);
             if (writing == WRITE_ACTIVATED)
                 value = value * scale + shift;
@@ -37,7 +41,7 @@ ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_
             if (writing == WRITE_GATED && activation != ACTIVATION_LINEAR)
                 value *=
                     activation_slope(activation, lane_load_first(sink.gate.data + at, width) * scale + shift);
-            if (writing != WRITE_MEASURED || !in_place)
+            if (nt) lane_store_past_cache(sink.data + at, value); else if (writing != WRITE_MEASURED || !in_place)
                 lane_store_first(sink.data + at, value, width);
             if (writing == WRITE_MEASURED) {
                 first_sum += value - center;
@@ -57,7 +61,7 @@ ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_
 
 ALWAYS_INLINE void write_patch(const Sink *sink, Patch patch, Range channels, double *slot, Writing writing,
                                Activation activation) {
-    int lines = MAX(1, STRIP_PIXELS / patch.count);
+    int lines = channels.count <= LINE_FLOATS ? patch.lines : MAX(1, STRIP_PIXELS / patch.count);
     for (int line = 0; line < patch.lines; line += lines)
         for (int pixel = 0; pixel < patch.count; pixel += STRIP_PIXELS) {
             Patch piece = patch_piece(patch, line, lines, pixel);

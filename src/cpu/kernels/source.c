@@ -16,9 +16,12 @@ ALWAYS_INLINE void read_strip(const Source *source, Patch patch, int64_t first_c
     const float *second = reading == READ_TWO ? source->second + patch.offset + skip : NULL;
     ptrdiff_t step = spread ? patch.buffer_step : patch.step;
     ptrdiff_t line_step = spread ? patch.buffer_line_step : patch.line_step;
+    ptrdiff_t ahead = AHEAD(patch);
     for (int line = 0; line < patch.lines; line++) {
         float *to = patch.buffer + skip + line * patch.buffer_line_step;
         for (int pixel = 0; pixel < patch.count; pixel++) {
+            __builtin_prefetch(data + line * line_step + pixel * step + ahead, 0, HINT);
+            if (reading == READ_TWO) __builtin_prefetch(second + line * patch.line_step + pixel * patch.step + ahead, 0, HINT);
             lane value = lane_load_first(data + line * line_step + pixel * step, width);
             if (reading != READ_PLAIN)
                 value = value * scale + shift;
@@ -32,7 +35,7 @@ ALWAYS_INLINE void read_strip(const Source *source, Patch patch, int64_t first_c
 
 ALWAYS_INLINE void read_patch(const Source *source, Patch patch, Range channels, Reading reading,
                               Activation activation) {
-    int lines = MAX(1, STRIP_PIXELS / patch.count);
+    int lines = channels.count <= LINE_FLOATS ? patch.lines : MAX(1, STRIP_PIXELS / patch.count);
     for (int line = 0; line < patch.lines; line += lines)
         for (int pixel = 0; pixel < patch.count; pixel += STRIP_PIXELS) {
             Patch piece = patch_piece(patch, line, lines, pixel);

@@ -1,0 +1,78 @@
+/*
+ * Kernels work in phases: read a block, compute, write. Memory would sit idle while they compute, so their inner
+ * loops fetch, at an even pace, what the next phases will touch.
+ */
+#pragma once
+
+#include "cpu/kernels/region.h"
+#include "cpu/kernels/knob.h"
+
+enum { MAX_FETCHES = 10, FASTEST_PACE = 128 };
+
+typedef struct {
+    struct {
+        uintptr_t next;
+        int64_t bytes;
+    } fetches[MAX_FETCHES];
+    int count, current;
+    int64_t pace; /* bytes for each turn of the inner loop */
+} Lookahead;
+
+/* Addresses are integers here, because a fetch may point past its tensor. */
+static inline void lookahead_add(Lookahead *ahead, const void *data, Range rows, int64_t row_bytes) {
+    uintptr_t first = (uintptr_t)data + (uintptr_t)(rows.first * row_bytes);
+    for (int index = 0; index < ahead->count; index++)
+        if (ahead->fetches[index].next == first)
+            return;
+    if (data && rows.count > 0 && ahead->count < MAX_FETCHES) {
+        ahead->fetches[ahead->count].next = first;
+        ahead->fetches[ahead->count++].bytes = rows.count * row_bytes;
+    }
+}
+
+static inline void lookahead_add_source(Lookahead *ahead, const Source *source, Range rows) {
+    int64_t row_bytes = source->channels * (int64_t)sizeof(float);
+    lookahead_add(ahead, source->pool ? NULL : source->data, rows, row_bytes);
+    lookahead_add(ahead, source->second, rows, row_bytes);
+}
+
+static inline void lookahead_add_sink(Lookahead *ahead, const Sink *sink, Range rows) {
+    int64_t row_bytes = sink->channels * (int64_t)sizeof(float);
+    lookahead_add(ahead, sink_goes_past_cache(sink) ? NULL : sink->data, rows, row_bytes);
+    lookahead_add(ahead, sink->addend, rows, row_bytes);
+    lookahead_add(ahead, sink->gate.data, rows, row_bytes);
+    lookahead_add(ahead, sink->sums.partner, rows, row_bytes);
+}
+
+/* Spreads what has been added over this many turns. */
+static inline void lookahead_pace(Lookahead *ahead, int64_t turns) {
+    int64_t bytes = 0;
+    for (int index = 0; index < ahead->count; index++)
+        bytes += ahead->fetches[index].bytes;
+    ahead->pace = MIN(divide_up(bytes * KNOB(K_RUSH, 9) / 8, MAX(turns, 1)), KNOB(K_PACE, FASTEST_PACE));
+}
+
+typedef struct {
+    uintptr_t next;
+    int64_t pace;
+} Fetch;
+
+/* The share of the next `turns` turns. When there is nothing left, it stays on a line that is in cache. */
+ALWAYS_INLINE Fetch lookahead_take(Lookahead *ahead, int64_t turns) {
+    if (ahead->current == ahead->count)
+        return (Fetch){(uintptr_t)ahead, 0};
+    Fetch fetch = {ahead->fetches[ahead->current].next, ahead->pace};
+    ahead->fetches[ahead->current].next += (uintptr_t)(turns * ahead->pace);
+    ahead->fetches[ahead->current].bytes -= turns * ahead->pace;
+    ahead->current += ahead->fetches[ahead->current].bytes <= 0;
+    return fetch;
+}
+
+#ifndef LHINT
+#define LHINT 3
+#endif
+ALWAYS_INLINE void fetch_turn(Fetch *fetch) {
+    __builtin_prefetch((const void *)fetch->next, 0, LHINT);
+    __builtin_prefetch((const void *)(fetch->next + 64), 0, LHINT);
+    fetch->next += (uintptr_t)fetch->pace;
+}
