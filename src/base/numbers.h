@@ -20,6 +20,15 @@ typedef struct {
     int64_t first, count;
 } Range;
 
+static inline int64_t range_end(Range range) {
+    return range.first + range.count;
+}
+
+/* Up to `size` items from `first`, stopping at `end`. */
+static inline Range range_block(int64_t first, int64_t size, int64_t end) {
+    return (Range){first, MIN(size, end - first)};
+}
+
 /* One of `parts` nearly equal pieces of `total` items. Pieces start at multiples of `grain`. */
 static inline Range range_part(int64_t total, int64_t grain, int64_t parts, int64_t part) {
     int64_t grains = divide_up(total, grain);

@@ -14,6 +14,10 @@ typedef struct {
     int taps, stride, dilation, padding;
 } Slide;
 
+static inline bool slide_keeps_positions(const Slide *slide) {
+    return slide->taps == 1 && slide->stride == 1 && slide->padding == 0 && slide->inputs == slide->outputs;
+}
+
 typedef struct {
     Slide y, x;
 } Window;

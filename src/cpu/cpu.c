@@ -30,6 +30,8 @@ static bool has_bf16(const Backend *backend) {
 
 #else
 
+#include <sys/auxv.h>
+
 extern const Backend cpu_backend_generic, cpu_backend_neon;
 static const Backend *const backends[] = {&cpu_backend_generic, &cpu_backend_neon};
 
@@ -39,8 +41,7 @@ const char *const *cpu_instruction_sets(void) {
 }
 
 static bool has_bf16(const Backend *backend) {
-    (void)backend;
-    return false;
+    return backend == &cpu_backend_neon && getauxval(AT_HWCAP2) & HWCAP2_BF16;
 }
 
 #endif

@@ -3,47 +3,57 @@
 #include "cpu/kernels/knob.h"
 
 /* Costs in cycles for one vector. */
-static const double MULTIPLY = 0.5, COPY = 2, TRANSFORM = 3.5, FROM_L3 = 2.5, FROM_MEMORY = 7.5;
+static const double MULTIPLY = 0.5, COPY = 2, TRANSFORM = 3.5, FROM_L3 = 2.5;
 
-static Blocking with_method(const Correlation *correlation, const Method *method) {
+static Blocking with_method(const Correlation *correlation, const Method *method, int per_word) {
     return (Blocking){
         .method = method,
         .cells = correlation->batch * divide_up(correlation->y.slide.outputs, method->tile) *
                  divide_up(correlation->x.slide.outputs, method->tile),
-        .depth =
-            (int)correlation->inputs.count * (method == &direct_method ? correlation_taps(correlation) : 1),
+        .depth = (int)correlation->inputs.count * (method == &direct_method ? correlation_taps(correlation) : 1),
         .columns = (int)correlation->outputs.count,
+        .per_word = per_word,
     };
 }
 
 static double estimated_cycles(const Correlation *correlation, Blocking blocking) {
     double planes = blocking.method->planes;
+    double products = correlation_products(correlation);
+    double input_vectors = (double)divide_up(blocking.depth, LANES);
     double column_vectors = (double)divide_up(blocking.columns, LANES);
     double moving = blocking.method == &direct_method ? COPY : TRANSFORM;
-    double cells = (double)blocking.cells * planes *
-                   ((double)divide_up(blocking.depth, LANES) + column_vectors) * moving;
+    double rounding = blocking.per_word == 2 ? KNOB(K_ROUND, 30) / 10. : 0;
+    double per_cell = input_vectors * (moving + products * rounding) + column_vectors * (products * moving + (correlation->partner ? rounding : 0));
+    double cells = (double)blocking.cells * planes * per_cell;
     double weights = planes * blocking.depth * column_vectors;
-    double products = weights * (double)blocking.cells * MULTIPLY;
+    /* One vector of sums cannot hide the latency of the bf16 instruction. */
+    double multiply = blocking.per_word == 1 ? MULTIPLY : column_vectors > 1 ? MULTIPLY * 0.55 : MULTIPLY * 0.8;
+    double multiplying = products * weights * (double)blocking.cells * multiply;
     if (!correlation->predicting)
-        return cells + products + weights * moving;
+        return cells + multiplying + weights * (products * moving + rounding);
     /* Packed weights are fetched while the products run. */
-    bool cached = weights * sizeof(lane) < 2 << 20;
-    return cells + MAX(products, weights * (cached ? FROM_L3 : FROM_MEMORY) * LANES / LINE_FLOATS);
+    double lines = weights * LANES / LINE_FLOATS / blocking.per_word;
+    return cells + MAX(multiplying, lines * (lines * 64 < KNOB(K_CACHED, 2) << 20 ? FROM_L3 : KNOB(K_MEM, 9)));
 }
 
 static bool suits_winograd(const Slide *slide) {
     return slide->taps == 3 && slide->stride == 1 && slide->dilation == 1;
 }
 
-static Blocking choose_method(const Correlation *correlation) {
-    Blocking best = with_method(correlation, &direct_method);
-    if (!suits_winograd(&correlation->y.slide) || !suits_winograd(&correlation->x.slide))
-        return best;
-    const Method *const others[] = {&winograd_2_method, &winograd_4_method};
-    if (KNOB(K_METHOD, 0))
-        return KNOB(K_METHOD, 0) == 1 ? best : with_method(correlation, others[KNOB(K_METHOD, 0) / 4]);
+static Blocking choose_method(const Device *device, const Correlation *correlation) {
+    /* F(4, 3) magnifies rounding too much for bf16. */
+    static const struct {
+        const Method *method;
+        int per_word;
+    } others[] = {{&direct_method, 2}, {&winograd_2_method, 1}, {&winograd_2_method, 2}, {&winograd_4_method, 1}};
+    bool winograd = suits_winograd(&correlation->y.slide) && suits_winograd(&correlation->x.slide);
+    Blocking best = with_method(correlation, &direct_method, 1);
     for (int index = 0; index < COUNT_OF(others); index++) {
-        Blocking other = with_method(correlation, others[index]);
+        if ((others[index].method != &direct_method && !winograd) || (others[index].per_word == 2 && device->precision != TYPE_BF16))
+            continue;
+        Blocking other = with_method(correlation, others[index].method, others[index].per_word);
+        if (KNOB(K_METHOD, 0) == index + 1) return other;
+        if (KNOB(K_METHOD, 0) == 9 && index == 3) return with_method(correlation, &winograd_4_method, 2);
         if (estimated_cycles(correlation, other) < estimated_cycles(correlation, best))
             best = other;
     }
@@ -67,7 +77,7 @@ static void block_by_cells(const Device *device, const Correlation *correlation,
     if (correlation->partner) /* each part keeps its own weight gradients */
         blocking->parts = MIN(blocking->parts, pool_threads(device->pool));
 
-    int64_t sides = (correlation->sink != NULL) + (correlation->partner != NULL);
+    int64_t sides = correlation_products(correlation);
     int64_t per_cell = planes * (blocking->depth + sides * blocking->column_block);
     int64_t weights = planes * blocking->depth * blocking->columns * sides;
     int64_t fewest = weights > KNOB(K_BIGW, 128) << 10
@@ -95,7 +105,7 @@ static void block_by_columns(const Device *device, int64_t effort, Blocking *blo
 }
 
 Blocking choose_blocking(const Device *device, const Correlation *correlation) {
-    Blocking blocking = choose_method(correlation);
+    Blocking blocking = choose_method(device, correlation);
     int64_t planes = blocking.method->planes;
     int64_t weights = planes * blocking.depth * blocking.columns;
     int64_t effort = weights + blocking.cells * (weights / 8 + planes * (blocking.depth + blocking.columns));
@@ -108,5 +118,8 @@ Blocking choose_blocking(const Device *device, const Correlation *correlation) {
         block_by_columns(device, effort, &blocking);
     else
         block_by_cells(device, correlation, effort, &blocking);
+    if (correlation->predicting && planes > 1) /* so that the packed weights are read in order */
+        blocking.depth_block = (int)round_up(blocking.depth, LANES);
+    blocking.fetches_weights = (correlation->predicting || (KNOB(K_FW, 0) && !blocking.by_columns && planes > 1 && weights > KNOB(K_FW, 0) << 10)) && weights > KNOB(K_FETCH, 64) << 10;
     return blocking;
 }

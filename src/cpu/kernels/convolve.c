@@ -74,14 +74,10 @@ static Axis backward_axis(Slide slide, int phase) {
     return axis;
 }
 
-static bool keeps_positions(const Slide *slide) {
-    return slide->taps == 1 && slide->stride == 1 && slide->padding == 0 && slide->inputs == slide->outputs;
-}
-
 /* Where pixels do not mix, the whole batch is one long line. */
 static ConvolutionShape simplified(ConvolutionShape shape) {
     Window *window = &shape.window;
-    if (keeps_positions(&window->y) && keeps_positions(&window->x)) {
+    if (slide_keeps_positions(&window->y) && slide_keeps_positions(&window->x)) {
         window->x.inputs = window->x.outputs = shape.batch * window->y.inputs * window->x.inputs;
         window->y.inputs = window->y.outputs = shape.batch = 1;
     }
@@ -109,7 +105,7 @@ static void visit(Walk *walk, const Correlation *correlation) {
         return;
     }
     int64_t floats = walk->action == PREPARE
-                         ? correlation_prepare(walk->device, correlation, walk->prepared)
+                         ? correlation_prepare(walk->device, correlation, walk->prepared, walk->workspace)
                          : correlate(walk->device, correlation, walk->prepared, walk->workspace);
     if (walk->prepared)
         walk->prepared += floats;

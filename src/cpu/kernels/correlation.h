@@ -69,6 +69,7 @@ typedef struct {
     const Method *method;
     int64_t cells;
     int depth, columns;
+    int per_word; /* values that the products take from 32 bits: 1, or 2 in bf16 */
     int panel; /* columns */
     /*
      * By cells, each task takes some cells against all the weights, which are packed first. By columns, for
@@ -78,6 +79,7 @@ typedef struct {
     bool by_columns;
     int parts; /* of the cells: by columns, within each block of columns */
     int cell_block, depth_block, column_block;
+    bool fetches_weights; /* they outweigh the tensors, so they are what is fetched ahead */
 } Blocking;
 
 Blocking choose_blocking(const Device *device, const Correlation *correlation) PER_ISA(choose_blocking);
@@ -85,13 +87,17 @@ Blocking choose_blocking(const Device *device, const Correlation *correlation) P
 ConvolutionBytes correlation_bytes(const Device *device, const Correlation *correlation)
     PER_ISA(correlation_bytes);
 /* Both return how many floats of `prepared` are this correlation's. */
-int64_t correlation_prepare(Device *device, const Correlation *correlation, float *prepared)
+int64_t correlation_prepare(Device *device, const Correlation *correlation, float *prepared, float *workspace)
     PER_ISA(correlation_prepare);
 int64_t correlate(Device *device, const Correlation *correlation, float *prepared, float *workspace)
     PER_ISA(correlate);
 
 static inline int correlation_taps(const Correlation *correlation) {
     return correlation->y.slide.taps * correlation->x.slide.taps;
+}
+
+static inline int correlation_products(const Correlation *correlation) {
+    return (correlation->sink != NULL) + (correlation->partner != NULL);
 }
 
 /* Cells in a rectangle of one image: part of a line, or several whole lines. */

@@ -16,6 +16,23 @@ static void read_each_tap(const Correlation *correlation, CellRun run, float *to
                                   correlation->inputs, to, row, line});
 }
 
+/* Copies `length` floats from `at`, `at + step`, ... of a line of pixels that ends at `end`. */
+static void copy_lines_of_taps(const float *pixels, int at, int step, int end, int length, float *to, ptrdiff_t row, int count) {
+    Range inside = span_inside((Span){end - (int)round_up(length, LANES) + 1, at, step, count});
+    /* Whole vectors overrun into the next line of taps, which comes later, or into the row's padding. */
+    for (int done = 0; done < length; done += LANES)
+        for (int64_t cell = inside.first; cell < range_end(inside); cell++)
+            lane_store(to + cell * row + done, lane_load(pixels + at + cell * step + done));
+    for (int64_t cell = inside.first > 0 ? 0 : inside.count; cell < count; cell += cell + 1 == inside.first ? inside.count + 1 : 1) {
+        int64_t first = at + cell * step;
+        int64_t skipped = CLAMP(-first, 0, length);
+        int64_t copied = MIN(length, end - first) - skipped;
+        zero_pixels(to + cell * row, 1, 0, length);
+        for (int64_t done = 0; done < copied; done += LANES)
+            lane_store_first(to + cell * row + skipped + done, lane_load_first(pixels + first + skipped + done, copied - done), copied - done);
+    }
+}
+
 /* With few channels, as in a picture, a tap is a fraction of a vector. A line of taps is one run of memory.
  */
 static void read_lines_of_taps(const Correlation *correlation, CellRun run, float *to, ptrdiff_t row) {
@@ -36,16 +53,7 @@ static void read_lines_of_taps(const Correlation *correlation, CellRun run, floa
             int end = x->inputs * channels;
             int step = x->stride * channels;
             int at = tap_span(x, run.x, 1, 0).first * channels;
-            for (int cell = 0; cell < run.count; cell++, at += step, start += row) {
-                /* Whole vectors overrun into the next line of taps, which comes later, or the row's padding.
-                 */
-                if (at >= 0 && at + length + LANES <= end)
-                    for (int done = 0; done < length; done += LANES)
-                        lane_store(start + done, lane_load(pixels + at + done));
-                else
-                    for (int done = 0; done < length; done++)
-                        start[done] = at + done >= 0 && at + done < end ? pixels[at + done] : 0;
-            }
+            copy_lines_of_taps(pixels, at, step, end, length, start, row, run.count);
         }
 }
 

@@ -52,6 +52,13 @@ ALWAYS_INLINE lane lane_of(float value) {
     return value - (lane){0};
 }
 
+/* Copies 32 bits to every lane, whatever they mean. */
+ALWAYS_INLINE lane lane_of_word(const float *word) {
+    int32_t bits;
+    memcpy(&bits, word, sizeof bits);
+    return (lane)((int_lane){0} + bits);
+}
+
 /* 0, 1, 2, ... */
 ALWAYS_INLINE int_lane lane_indices(void) {
     int_lane indices = {0};
@@ -99,18 +106,12 @@ ALWAYS_INLINE void lane_store_first(float *to, lane value, int64_t count) {
 #endif
 }
 
-/* Stores past the caches, to an aligned address. lane_fence must follow before another thread reads it. */
+/* Stores past the caches, to an aligned address. The pool's locked instructions complete such stores. */
 ALWAYS_INLINE void lane_store_past_cache(float *to, lane value) {
 #if defined(NATIVE)
     NATIVE(stream)(to, value);
 #else
     lane_store(to, value);
-#endif
-}
-
-ALWAYS_INLINE void lane_fence(void) {
-#if defined(NATIVE)
-    _mm_sfence();
 #endif
 }
 
@@ -145,12 +146,17 @@ ALWAYS_INLINE lane lane_select(int_lane mask, lane then, lane otherwise) {
     return (lane)((mask & (int_lane)then) | (~mask & (int_lane)otherwise));
 }
 
-ALWAYS_INLINE lane lane_if_positive(lane x, lane then, lane otherwise) {
+/* With a NaN on either side, it gives `otherwise`. */
+ALWAYS_INLINE lane lane_if_at_most(lane x, lane bound, lane then, lane otherwise) {
 #if defined(ISA_avx512)
-    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(x, lane_of(0), _CMP_GT_OQ), otherwise, then);
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(x, bound, _CMP_LE_OQ), otherwise, then);
 #else
-    return lane_select(x > 0, then, otherwise);
+    return lane_select(x <= bound, then, otherwise);
 #endif
+}
+
+ALWAYS_INLINE lane lane_if_positive(lane x, lane then, lane otherwise) {
+    return lane_if_at_most(x, lane_of(0), otherwise, then);
 }
 
 /* A NaN in `x` comes through both of these, so a diverged net cannot look healthy. */
@@ -229,4 +235,48 @@ ALWAYS_INLINE void lane_transpose(lane rows[LANES]) {
         for (int row = 0; row < LANES; row++)
             rows[row] = mixed[row];
     }
+}
+
+/* ---- bf16, two to a word. These run only where cpu.c has found the instructions ---- */
+
+#if defined(ISA_avx512) || defined(ISA_neon)
+#define HAS_BF16 1
+#else
+#define HAS_BF16 0
+#endif
+
+/* Rounds all of `first` and then all of `second`. */
+ALWAYS_INLINE lane lane_pair_neighbours(lane first, lane second) {
+#if defined(ISA_avx512)
+    return (lane)_mm512_cvtne2ps_pbh(second, first);
+#elif defined(ISA_neon)
+    lane pairs;
+    __asm__(".arch armv8.2-a+bf16\n bfcvtn %0.4h, %1.4s\n bfcvtn2 %0.8h, %2.4s" : "=&w"(pairs) : "w"(first), "w"(second));
+    return pairs;
+#else
+    (void)first, (void)second;
+    __builtin_trap();
+#endif
+}
+
+/* Each word gets one value from `low` and one from `high`. */
+ALWAYS_INLINE lane lane_pair(lane low, lane high) {
+#if defined(ISA_avx512)
+    int_lane order = lane_indices() * 0x10001 + (LANES << 16); /* halves i and LANES + i */
+    return (lane)_mm512_permutexvar_epi16((__m512i)order, (__m512i)lane_pair_neighbours(low, high));
+#else
+    return lane_pair_neighbours(__builtin_shufflevector(low, high, LOW_HALVES), __builtin_shufflevector(low, high, HIGH_HALVES));
+#endif
+}
+
+ALWAYS_INLINE lane lane_add_pair_products(lane sum, lane one, lane other) {
+#if defined(ISA_avx512)
+    return _mm512_dpbf16_ps(sum, (__m512bh)one, (__m512bh)other);
+#elif defined(ISA_neon)
+    __asm__(".arch armv8.2-a+bf16\n bfdot %0.4s, %1.8h, %2.8h" : "+w"(sum) : "w"(one), "w"(other));
+    return sum;
+#else
+    (void)sum, (void)one, (void)other;
+    __builtin_trap();
+#endif
 }

@@ -22,17 +22,15 @@ ALWAYS_INLINE void pool_window(const Pooling *job, const float *corner, Range y,
             lane value = lane_load_first(
                 corner + ((ptrdiff_t)tap_y * job->window.x.inputs + tap_x) * job->channels + channel, width);
             if (!choosing) {
-                result = maximum ? lane_select((value > result) | (value != value), value, result)
+                result = maximum ? lane_max(result, value)
                                  : result + value;
                 continue;
             }
-            /* The first maximum wins, and so does a NaN. */
             lane key = value * order;
-            int_lane better = (key > best) | (key != key);
             int tap = (int)((y.first + tap_y) * job->window.x.taps + x.first + tap_x);
-            best = lane_select(better, key, best);
-            result = lane_select(better, value, result);
-            choice = lane_select(better, (lane)((int_lane){0} + tap), choice);
+            result = lane_if_at_most(key, best, result, value); /* the first maximum wins */
+            choice = lane_if_at_most(key, best, choice, (lane)((int_lane){0} + tap));
+            best = lane_max(best, key);
         }
     lane_store_first(job->to + at + channel, maximum ? result : result * job->scale, width);
     if (choosing)

@@ -1,6 +1,6 @@
 #include "cpu/kernels/product.h"
 
-ALWAYS_INLINE void multiply_tile(const Product *product, const float *a, float *c, int rows, int vectors) {
+ALWAYS_INLINE void multiply_tile(const Product *product, const float *a, float *c, int rows, int vectors, bool paired) {
     lane sums[MAX_ROWS][PANEL_VECTORS];
     UNROLL
     for (int row = 0; row < rows; row++) {
@@ -19,10 +19,10 @@ ALWAYS_INLINE void multiply_tile(const Product *product, const float *a, float *
             weights[vector] = lane_load(b + vector * LANES);
         UNROLL
         for (int row = 0; row < rows; row++) {
-            lane value = lane_of(a[row * product->a_row]);
+            lane value = lane_of_word(a + row * product->a_row);
             UNROLL
             for (int vector = 0; vector < vectors; vector++)
-                sums[row][vector] += value * weights[vector];
+                sums[row][vector] = paired ? lane_add_pair_products(sums[row][vector], value, weights[vector]) : sums[row][vector] + value * weights[vector];
         }
     }
     UNROLL
@@ -39,9 +39,14 @@ ALWAYS_INLINE void multiply_tiles(const Product *original, int first_row, int co
     if (vectors > PANEL_VECTORS || rows > tile_rows(vectors))
         return; /* never called; this keeps it from being compiled */
     const Product product = *original;
-    for (int row = first_row; row < first_row + count * rows; row += rows)
-        multiply_tile(&product, product.a + row * product.a_row, product.c + row * product.c_row, rows,
-                      vectors);
+    for (int row = first_row; row < first_row + count * rows; row += rows) {
+        const float *a = product.a + row * product.a_row;
+        float *c = product.c + row * product.c_row;
+        if (HAS_BF16 && product.paired)
+            multiply_tile(&product, a, c, rows, vectors, true);
+        else
+            multiply_tile(&product, a, c, rows, vectors, false);
+    }
 }
 
 /* One copy of the loop for each shape of tile. */
