@@ -1,7 +1,7 @@
 /* The optimizers' formulas. A back end includes this after it has defined `lane`. */
 #pragma once
 
-#include "compute/update.h"
+#include "compute/jobs/update.h"
 
 typedef struct {
     lane weights, directions;

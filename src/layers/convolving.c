@@ -1,7 +1,8 @@
 #include "layers/convolving.h"
 
 bool convolving_setup(Layer *layer, const Setup *setup, Parameter weights) {
-    const ConvolutionShape *shape = layer->state;
+    ConvolutionShape *shape = layer->state;
+    shape->training = setup->training;
     double count = (double)weights.outputs * weights.inputs * weights.taps;
     if (count > MAX_TENSOR_VALUES)
         return FAIL_AT(setup->error, layer->section->place,
@@ -11,7 +12,7 @@ bool convolving_setup(Layer *layer, const Setup *setup, Parameter weights) {
         return false;
     weights.role = PARAMETER_WEIGHT;
     layer_add_parameter(layer, setup, "weight", weights);
-    ConvolutionBytes bytes = setup->device->backend->convolution_bytes(setup->device, shape, setup->training);
+    ConvolutionBytes bytes = setup->device->backend->convolution_bytes(setup->device, shape);
     layer->workspace_bytes = bytes.workspace;
     layer->prepared_bytes = bytes.prepared;
     layer->flops = 2 * count * (double)shape_rows(layer->shape);

@@ -54,7 +54,7 @@ typedef struct {
 } ParameterList;
 
 typedef struct {
-    const Device *device;
+    Device *device;
     bool training;
     const Layer *layers; /* the earlier ones are set up */
     ParameterList *parameters;

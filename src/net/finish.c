@@ -95,7 +95,7 @@ static Buffer new_sums(Net *net, const Node *node) {
     size_t bytes =
         (size_t)(sums_row(shape_channels(node->shape)) * 2 * net->device->sum_slots) * sizeof(double);
     Buffer sums = arena_new(&net->arena, bytes);
-    LAUNCH(net, clear, arena_use(&net->arena, sums), bytes);
+    LAUNCH(net, clear, &(Clear){arena_use(&net->arena, sums), bytes});
     return sums;
 }
 
@@ -146,7 +146,8 @@ static Source normalised(Net *net, const Node *node, Buffer z) {
 static void add_residual(Net *net, Node *node) {
     Source terms[] = {normalised(net, node, node->raw), value_source(net, node->residual)};
     node->stored = arena_new(&net->arena, tensor_bytes(node->shape));
-    Sink sum = {terms[0].channels, arena_use(&net->arena, node->stored), .activation = node->activation, .rows = shape_rows(node->shape)};
+    Sink sum = {terms[0].channels, arena_use(&net->arena, node->stored), .activation = node->activation,
+                .rows = shape_rows(node->shape)};
     LAUNCH(net, transfer, &(Transfer){terms, 2, sum, shape_rows(node->shape), sum.channels, 0, 0});
 }
 

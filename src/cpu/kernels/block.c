@@ -30,8 +30,10 @@ static Planes from_row(Planes planes, int64_t row) {
 Inputs inputs_from(const Bench *bench, Inputs inputs, int64_t first, int64_t cell) {
     const Source *source = bench->correlation->source;
     if (inputs_are_in_place(bench->correlation, bench->blocking))
-        return (Inputs){.for_outputs = tensor_planes(source->data, source->channels, cell, bench->correlation->inputs.first)};
-    return (Inputs){from_row(inputs.for_outputs, cell - first), from_row(inputs.for_gradients, (cell - first) / bench->blocking->per_word)};
+        return (Inputs){.for_outputs = tensor_planes(source->data, source->channels, cell,
+                                                     bench->correlation->inputs.first)};
+    return (Inputs){from_row(inputs.for_outputs, cell - first),
+                    from_row(inputs.for_gradients, (cell - first) / bench->blocking->per_word)};
 }
 
 /* ---- Loading. In bf16, a few rows at a time are made in f32, and rounded while they are in cache ---- */
@@ -61,7 +63,8 @@ static void pair_across(Planes from, Planes to, int planes, int64_t rows, int64_
             float *words = to.data + plane * to.plane + row * to.row;
             for (int64_t at = 0; at < width; at += 2 * LANES)
                 lane_store(words + at / 2, lane_pair_neighbours(lane_load_first(values + at, width - at),
-                                                               lane_load_first(values + at + LANES, MAX(width - at - LANES, 0))));
+                                                                lane_load_first(values + at + LANES,
+                                                                                MAX(width - at - LANES, 0))));
         }
 }
 
@@ -72,7 +75,9 @@ static void pair_down(Planes from, Planes to, int planes, int64_t rows, int64_t 
             const float *values = from.data + plane * from.plane + row * from.row;
             float *words = to.data + plane * to.plane + row / 2 * to.row;
             for (int64_t at = 0; at < width; at += LANES)
-                lane_store(words + at, lane_pair(lane_load(values + at), row + 1 < rows ? lane_load(values + from.row + at) : lane_of(0)));
+                lane_store(words + at,
+                           lane_pair(lane_load(values + at),
+                                     row + 1 < rows ? lane_load(values + from.row + at) : lane_of(0)));
         }
 }
 
@@ -90,9 +95,11 @@ void load_inputs(const Bench *bench, Range cells, Inputs to) {
         Range some = range_block(cells.first + done, rows, range_end(cells));
         blocking->method->read_inputs(correlation, some, wide);
         if (correlation->sink)
-            pair_across(wide, from_row(to.for_outputs, done), blocking->method->planes, some.count, blocking->depth);
+            pair_across(wide, from_row(to.for_outputs, done), blocking->method->planes, some.count,
+                        blocking->depth);
         if (correlation->partner)
-            pair_down(wide, from_row(to.for_gradients, done / 2), blocking->method->planes, some.count, blocking->depth);
+            pair_down(wide, from_row(to.for_gradients, done / 2), blocking->method->planes, some.count,
+                      blocking->depth);
     }
 }
 
@@ -107,7 +114,8 @@ void load_partners(const Bench *bench, Range cells, Range columns) {
     for (int64_t done = 0; done < cells.count; done += rows) {
         Range some = range_block(cells.first + done, rows, range_end(cells));
         blocking->method->read_partners(bench->correlation, some, columns, wide);
-        pair_down(wide, from_row(bench->outputs, done / 2), blocking->method->planes, some.count, columns.count);
+        pair_down(wide, from_row(bench->outputs, done / 2), blocking->method->planes, some.count,
+                  columns.count);
     }
 }
 
@@ -121,7 +129,8 @@ void load_weights(const Bench *bench, const Panel *to) {
         Panel wide = {range_block(to->depth.first + done, PIECE_DEPTH, range_end(to->depth)), to->columns,
                       wide_planes(bench, PIECE_DEPTH, to->columns.count)};
         method->pack_weights(bench->correlation, &wide);
-        pair_down(wide.planes, from_row(to->planes, done / 2), method->planes, wide.depth.count, wide.columns.count);
+        pair_down(wide.planes, from_row(to->planes, done / 2), method->planes, wide.depth.count,
+                  wide.columns.count);
     }
 }
 
@@ -162,7 +171,8 @@ void compute_outputs(Bench *bench, Range cells, Inputs inputs, Range columns, in
     const Sink *sink = correlation->sink;
     Planes outputs = bench->outputs;
     if (outputs_go_in_place(correlation, blocking))
-        outputs = tensor_planes(sink->data, sink->channels, cells.first, correlation->outputs.first + columns.first);
+        outputs = tensor_planes(sink->data, sink->channels, cells.first,
+                                correlation->outputs.first + columns.first);
     for (int64_t column = columns.first; column < range_end(columns); column += blocking->panel)
         /* Even with no depth at all, one empty product is needed to give zeros. */
         for (int first = 0; first == 0 || first < blocking->depth; first += blocking->depth_block) {
@@ -177,7 +187,8 @@ void compute_outputs(Bench *bench, Range cells, Inputs inputs, Range columns, in
     blocking->method->write_outputs(correlation, cells, columns, outputs, slot);
 }
 
-void compute_gradients(Bench *bench, int64_t cells, Inputs inputs, int64_t first_column, const Panel *to, bool add) {
+void compute_gradients(Bench *bench, int64_t cells, Inputs inputs, int64_t first_column, const Panel *to,
+                       bool add) {
     Product product = {
         .rows = (int)to->depth.count,
         .vectors = (int)(to->planes.row / LANES),

@@ -10,7 +10,8 @@ typedef struct {
     int per_word; /* values: 1, or 2 in bf16 */
 } Packed;
 
-/* A block's inputs. The two products pair bf16 values along different axes; in f32 both are the same planes. */
+/* A block's inputs. The two products pair bf16 values along different axes; in f32 both are the same planes.
+ */
 typedef struct {
     Planes for_outputs, for_gradients;
 } Inputs;
@@ -33,7 +34,8 @@ static inline ptrdiff_t packed_plane(const Packed *packed, ptrdiff_t width) {
 }
 
 static inline int64_t packed_floats(const Blocking *blocking, const Packed *packed) {
-    return divide_up(packed->columns.count, blocking->panel) * blocking->method->planes * packed_plane(packed, blocking->panel);
+    return divide_up(packed->columns.count, blocking->panel) * blocking->method->planes *
+           packed_plane(packed, blocking->panel);
 }
 
 static inline Panel panel_of(const Blocking *blocking, const Packed *packed, Range depth, int64_t column) {
@@ -49,8 +51,10 @@ static inline Panel panel_of(const Blocking *blocking, const Packed *packed, Ran
 int64_t wide_floats(const Blocking *blocking) PER_ISA(wide_floats);
 
 /* Whether a tensor is used as it lies, with no copy. */
-bool inputs_are_in_place(const Correlation *correlation, const Blocking *blocking) PER_ISA(inputs_are_in_place);
-bool outputs_go_in_place(const Correlation *correlation, const Blocking *blocking) PER_ISA(outputs_go_in_place);
+bool inputs_are_in_place(const Correlation *correlation, const Blocking *blocking)
+    PER_ISA(inputs_are_in_place);
+bool outputs_go_in_place(const Correlation *correlation, const Blocking *blocking)
+    PER_ISA(outputs_go_in_place);
 
 /* The inputs from this cell on, given those from `first` on. In bf16, gradients need an even distance. */
 Inputs inputs_from(const Bench *bench, Inputs inputs, int64_t first, int64_t cell) PER_ISA(inputs_from);
@@ -59,6 +63,8 @@ void load_weights(const Bench *bench, const Panel *to) PER_ISA(load_weights);
 void load_partners(const Bench *bench, Range cells, Range columns) PER_ISA(load_partners);
 
 /* Multiplies, and writes to the Sink. */
-void compute_outputs(Bench *bench, Range cells, Inputs inputs, Range columns, int slot) PER_ISA(compute_outputs);
+void compute_outputs(Bench *bench, Range cells, Inputs inputs, Range columns, int slot)
+    PER_ISA(compute_outputs);
 /* `first_column` is that of the partners that were loaded. */
-void compute_gradients(Bench *bench, int64_t cells, Inputs inputs, int64_t first_column, const Panel *to, bool add) PER_ISA(compute_gradients);
+void compute_gradients(Bench *bench, int64_t cells, Inputs inputs, int64_t first_column, const Panel *to,
+                       bool add) PER_ISA(compute_gradients);

@@ -10,7 +10,8 @@ static Blocking with_method(const Correlation *correlation, const Method *method
         .method = method,
         .cells = correlation->batch * divide_up(correlation->y.slide.outputs, method->tile) *
                  divide_up(correlation->x.slide.outputs, method->tile),
-        .depth = (int)correlation->inputs.count * (method == &direct_method ? correlation_taps(correlation) : 1),
+        .depth =
+            (int)correlation->inputs.count * (method == &direct_method ? correlation_taps(correlation) : 1),
         .columns = (int)correlation->outputs.count,
         .per_word = per_word,
     };
@@ -23,17 +24,21 @@ static double estimated_cycles(const Correlation *correlation, Blocking blocking
     double column_vectors = (double)divide_up(blocking.columns, LANES);
     double moving = blocking.method == &direct_method ? COPY : TRANSFORM;
     double rounding = blocking.per_word == 2 ? KNOB(K_ROUND, 30) / 10. : 0;
-    double per_cell = input_vectors * (moving + products * rounding) + column_vectors * (products * moving + (correlation->partner ? rounding : 0));
+    double per_cell = input_vectors * (moving + products * rounding) +
+                      column_vectors * (products * moving + (correlation->partner ? rounding : 0));
     double cells = (double)blocking.cells * planes * per_cell;
     double weights = planes * blocking.depth * column_vectors;
     /* One vector of sums cannot hide the latency of the bf16 instruction. */
-    double multiply = blocking.per_word == 1 ? MULTIPLY : column_vectors > 1 ? MULTIPLY * 0.55 : MULTIPLY * 0.8;
+    double multiply = blocking.per_word == 1 ? MULTIPLY
+                      : column_vectors > 1   ? MULTIPLY * 0.55
+                                             : MULTIPLY * 0.8;
     double multiplying = products * weights * (double)blocking.cells * multiply;
     if (!correlation->predicting)
         return cells + multiplying + weights * (products * moving + rounding);
     /* Packed weights are fetched while the products run. */
     double lines = weights * LANES / LINE_FLOATS / blocking.per_word;
-    return cells + MAX(multiplying, lines * (lines * 64 < KNOB(K_CACHED, 2) << 20 ? FROM_L3 : KNOB(K_MEM, 9)));
+    return cells +
+           MAX(multiplying, lines * (lines * 64 < KNOB(K_CACHED, 2) << 20 ? FROM_L3 : KNOB(K_MEM, 9)));
 }
 
 static bool suits_winograd(const Slide *slide) {
@@ -45,15 +50,19 @@ static Blocking choose_method(const Device *device, const Correlation *correlati
     static const struct {
         const Method *method;
         int per_word;
-    } others[] = {{&direct_method, 2}, {&winograd_2_method, 1}, {&winograd_2_method, 2}, {&winograd_4_method, 1}};
+    } others[] = {
+        {&direct_method, 2}, {&winograd_2_method, 1}, {&winograd_2_method, 2}, {&winograd_4_method, 1}};
     bool winograd = suits_winograd(&correlation->y.slide) && suits_winograd(&correlation->x.slide);
     Blocking best = with_method(correlation, &direct_method, 1);
     for (int index = 0; index < COUNT_OF(others); index++) {
-        if ((others[index].method != &direct_method && !winograd) || (others[index].per_word == 2 && device->precision != TYPE_BF16))
+        if ((others[index].method != &direct_method && !winograd) ||
+            (others[index].per_word == 2 && device->precision != TYPE_BF16))
             continue;
         Blocking other = with_method(correlation, others[index].method, others[index].per_word);
-        if (KNOB(K_METHOD, 0) == index + 1) return other;
-        if (KNOB(K_METHOD, 0) == 9 && index == 3) return with_method(correlation, &winograd_4_method, 2);
+        if (KNOB(K_METHOD, 0) == index + 1)
+            return other;
+        if (KNOB(K_METHOD, 0) == 9 && index == 3)
+            return with_method(correlation, &winograd_4_method, 2);
         if (estimated_cycles(correlation, other) < estimated_cycles(correlation, best))
             best = other;
     }
@@ -120,6 +129,8 @@ Blocking choose_blocking(const Device *device, const Correlation *correlation) {
         block_by_cells(device, correlation, effort, &blocking);
     if (correlation->predicting && planes > 1) /* so that the packed weights are read in order */
         blocking.depth_block = (int)round_up(blocking.depth, LANES);
-    blocking.fetches_weights = (correlation->predicting || (KNOB(K_FW, 0) && !blocking.by_columns && planes > 1 && weights > KNOB(K_FW, 0) << 10)) && weights > KNOB(K_FETCH, 64) << 10;
+    blocking.fetches_weights = (correlation->predicting || (KNOB(K_FW, 0) && !blocking.by_columns &&
+                                                            planes > 1 && weights > KNOB(K_FW, 0) << 10)) &&
+                               weights > KNOB(K_FETCH, 64) << 10;
     return blocking;
 }

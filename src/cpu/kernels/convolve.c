@@ -1,4 +1,5 @@
 /* Turns a convolution, with its groups and strides, into correlations. */
+#include "compute/jobs/convolution.h"
 #include "cpu/kernels/correlation.h"
 #include "cpu/kernels/depthwise.h"
 
@@ -175,25 +176,25 @@ static void run(Device *device, const Convolution *job, Action action, bool back
     Walk walk = {device, job, action, job->prepared != NULL, job->prepared, workspace + 2 * bundled, {0}};
     Weights weights = {job->weights, backward ? job->weight_gradient : NULL, .accumulate = job->accumulate};
     if (bundled && (action == PREPARE || !walk.predicting)) {
-        cpu_clear(device, workspace, sizeof(float) * (size_t)(2 * bundled));
+        memset(workspace, 0, sizeof(float) * (size_t)(2 * bundled));
         copy_diagonal(shape, job->weights, workspace, true, false);
         weights = (Weights){workspace, weights.gradient ? workspace + bundled : NULL, .accumulate = false};
     } else if (weights.gradient && !job->accumulate && misses_taps(&shape->window)) {
-        cpu_clear(device, weights.gradient,
-                  sizeof(float) *
-                      (size_t)(tap_count(shape) * shape->inputs / shape->groups * shape->outputs));
+        memset(weights.gradient, 0,
+               sizeof(float) * (size_t)(tap_count(shape) * shape->inputs / shape->groups * shape->outputs));
     }
     visit_groups(&walk, weights, backward);
     if (bundled && weights.gradient)
         copy_diagonal(shape, weights.gradient, job->weight_gradient, false, job->accumulate);
 }
 
-ConvolutionBytes cpu_convolution_bytes(const Device *device, const ConvolutionShape *shape, bool training) {
+ConvolutionBytes PRIMITIVE(convolution_bytes)(Device *device, const ConvolutionShape *shape) {
+    bool training = shape->training;
     if (is_depthwise(shape))
         return (ConvolutionBytes){
             MAX(depthwise_bytes(device, shape, false), depthwise_bytes(device, shape, training)), 0};
     Convolution job = {.shape = *shape};
-    Walk walk = {.device = (Device *)device, .job = &job, .action = MEASURE, .predicting = !training};
+    Walk walk = {.device = device, .job = &job, .action = MEASURE, .predicting = !training};
     visit_groups(&walk, (Weights){0}, false);
     float wanted = 0;
     for (int gradients = 1; training && gradients <= 3; gradients++) {
@@ -205,19 +206,19 @@ ConvolutionBytes cpu_convolution_bytes(const Device *device, const ConvolutionSh
     return walk.bytes;
 }
 
-void cpu_convolution_prepare(Device *device, const Convolution *job) {
+void PRIMITIVE(convolution_prepare)(Device *device, const Convolution *job) {
     if (!is_depthwise(&job->shape))
         run(device, job, PREPARE, false);
 }
 
-void cpu_convolve(Device *device, const Convolution *job) {
+void PRIMITIVE(convolve)(Device *device, const Convolution *job) {
     if (is_depthwise(&job->shape))
         depthwise(device, job, false);
     else
         run(device, job, RUN, false);
 }
 
-void cpu_convolve_backward(Device *device, const Convolution *job) {
+void PRIMITIVE(convolve_backward)(Device *device, const Convolution *job) {
     if (is_depthwise(&job->shape))
         depthwise(device, job, true);
     else

@@ -53,15 +53,17 @@ static void unpack_task(void *context, int task, int thread) {
         Panel panel = piece_of(blocking, &work->gradients, piece);
         Planes sums = panel.planes;
         for (int part = 1; part < blocking->parts; part++)
-            matrix_copy(&(MatrixCopy){blocking->method->planes, panel.depth.count * sums.row, sums.data + part * part_step,
-                                      sums.plane, sums.data, sums.plane, .add = true});
+            matrix_copy(&(MatrixCopy){blocking->method->planes, panel.depth.count * sums.row,
+                                      sums.data + part * part_step, sums.plane, sums.data, sums.plane,
+                                      .add = true});
         blocking->method->unpack_gradients(correlation, &panel, correlation->weights.accumulate);
     }
 }
 
 static void run_pieces(Device *device, Work *work, Task *task) {
     const Blocking *blocking = &work->blocking;
-    work->tasks = task_count(device, (int64_t)blocking->method->planes * blocking->depth * blocking->columns, piece_count(blocking));
+    work->tasks = task_count(device, (int64_t)blocking->method->planes * blocking->depth * blocking->columns,
+                             piece_count(blocking));
     pool_run(device->pool, work->tasks, task, work);
 }
 
@@ -70,10 +72,12 @@ static void run_pieces(Device *device, Work *work, Task *task) {
 /* The rows of a tensor that go with some cells, `lead` lines further on. */
 static Range rows_of(const Bench *bench, Range cells, int height, int width, int lead) {
     double per_cell = (double)bench->correlation->batch * height * width / (double)bench->blocking->cells;
-    return (Range){(int64_t)((double)cells.first * per_cell) + (int64_t)lead * width, (int64_t)ceil((double)cells.count * per_cell)};
+    return (Range){(int64_t)((double)cells.first * per_cell) + (int64_t)lead * width,
+                   (int64_t)ceil((double)cells.count * per_cell)};
 }
 
-/* While a block is multiplied, its Sink and the next block's Sources are fetched, where all of them is used. */
+/* While a block is multiplied, its Sink and the next block's Sources are fetched, where all of them is used.
+ */
 static void look_ahead(Bench *bench, Range cells) {
     const Correlation *correlation = bench->correlation;
     const Blocking *blocking = bench->blocking;
@@ -86,13 +90,19 @@ static void look_ahead(Bench *bench, Range cells) {
     Range next = {range_end(cells), cells.count};
     int lead = blocking->method->tile - 1;
     if (correlation->sink)
-        lookahead_add_sink(ahead, correlation->sink, rows_of(bench, outputs_go_in_place(correlation, blocking) ? next : cells, y->size, x->size, lead));
+        lookahead_add_sink(ahead, correlation->sink,
+                           rows_of(bench, outputs_go_in_place(correlation, blocking) ? next : cells, y->size,
+                                   x->size, lead));
     if (y->slide.stride <= y->slide.taps)
-        lookahead_add_source(ahead, correlation->source, rows_of(bench, next, y->slide.inputs, x->slide.inputs, lead + MAX(y->slide.taps - 1 - y->slide.padding, 0)));
+        lookahead_add_source(ahead, correlation->source,
+                             rows_of(bench, next, y->slide.inputs, x->slide.inputs,
+                                     lead + MAX(y->slide.taps - 1 - y->slide.padding, 0)));
     if (correlation->partner)
         lookahead_add_source(ahead, correlation->partner, rows_of(bench, next, y->size, x->size, lead));
-    int64_t products = correlation_products(correlation) * blocking->method->planes * divide_up(blocking->columns, blocking->panel);
-    lookahead_pace(ahead, products * cells.count * blocking->depth / blocking->per_word / tile_rows(blocking->panel / LANES));
+    int64_t products = correlation_products(correlation) * blocking->method->planes *
+                       divide_up(blocking->columns, blocking->panel);
+    lookahead_pace(ahead, products * cells.count * blocking->depth / blocking->per_word /
+                              tile_rows(blocking->panel / LANES));
 }
 
 static void cells_task(void *context, int part, int thread) {
@@ -153,10 +163,14 @@ static void finish_gradients(const Work *work, Bench *bench, Range depths, Range
     load_partners(bench, work->cells, columns);
     for (int64_t column = columns.first; column < range_end(columns); column += blocking->panel)
         for (int64_t first = depths.first; first < range_end(depths); first += blocking->depth_block) {
-            Packed own = {bench->panel, range_block(first, blocking->depth_block, range_end(depths)), {column, blocking->panel}, 1};
+            Packed own = {bench->panel,
+                          range_block(first, blocking->depth_block, range_end(depths)),
+                          {column, blocking->panel},
+                          1};
             Panel sums = panel_of(blocking, &own, own.depth, column);
             compute_gradients(bench, work->cells.count, work->inputs, columns.first, &sums, false);
-            blocking->method->unpack_gradients(correlation, &sums, correlation->weights.accumulate || work->cells.first > 0);
+            blocking->method->unpack_gradients(correlation, &sums,
+                                               correlation->weights.accumulate || work->cells.first > 0);
         }
 }
 
@@ -166,13 +180,15 @@ static void columns_task(void *context, int task, int thread) {
     const Blocking *blocking = &work->blocking;
     Bench bench = bench_of(work, thread);
     int part = task % blocking->parts;
-    Range columns = range_block((int64_t)(task / blocking->parts) * blocking->column_block, blocking->column_block, blocking->columns);
+    Range columns = range_block((int64_t)(task / blocking->parts) * blocking->column_block,
+                                blocking->column_block, blocking->columns);
     Range depths = range_part(blocking->depth, LANES, blocking->parts, part);
     if (bench.correlation->partner && depths.count > 0)
         finish_gradients(work, &bench, depths, columns);
     Range cells = share_of_cells(work, blocking->parts, part);
     if (bench.correlation->sink && cells.count > 0)
-        compute_outputs(&bench, cells, inputs_from(&bench, work->inputs, work->cells.first, cells.first), columns, part);
+        compute_outputs(&bench, cells, inputs_from(&bench, work->inputs, work->cells.first, cells.first),
+                        columns, part);
 }
 
 static void run_by_columns(Device *device, Work *work) {
@@ -180,7 +196,8 @@ static void run_by_columns(Device *device, Work *work) {
     int tasks = (int)divide_up(blocking->columns, blocking->column_block) * blocking->parts;
     for (int64_t first = 0; first < blocking->cells; first += blocking->cell_block) {
         work->cells = range_block(first, blocking->cell_block, blocking->cells);
-        work->tasks = task_count(device, work->cells.count * blocking->method->planes * blocking->depth, work->cells.count);
+        work->tasks = task_count(device, work->cells.count * blocking->method->planes * blocking->depth,
+                                 work->cells.count);
         if (!inputs_are_in_place(work->bench.correlation, blocking))
             pool_run(device->pool, work->tasks, load_task, work);
         pool_run(device->pool, tasks, columns_task, work);
@@ -208,8 +225,10 @@ static Planes carve_planes(Carver *carver, const Blocking *blocking, int64_t row
 
 static Inputs carve_inputs(Carver *carver, const Correlation *correlation, const Blocking *blocking) {
     if (blocking->per_word == 2)
-        return (Inputs){carve_planes(carver, blocking, correlation->sink ? blocking->cell_block : 0, divide_up(blocking->depth, 2)),
-                        carve_planes(carver, blocking, correlation->partner ? blocking->cell_block / 2 : 0, blocking->depth)};
+        return (Inputs){carve_planes(carver, blocking, correlation->sink ? blocking->cell_block : 0,
+                                     divide_up(blocking->depth, 2)),
+                        carve_planes(carver, blocking, correlation->partner ? blocking->cell_block / 2 : 0,
+                                     blocking->depth)};
     /* The direct method may write a vector past a row's end. */
     int64_t width = blocking->depth + (blocking->method == &direct_method ? LANES - 1 : 0);
     Planes both = carve_planes(carver, blocking, blocking->cell_block, width);
@@ -221,25 +240,30 @@ static Packed carve_packed(Carver *carver, const Blocking *blocking, Packed pack
     return packed;
 }
 
-static Work lay_out(const Device *device, const Correlation *correlation, Carver *prepared, Carver *workspace) {
+static Work lay_out(const Device *device, const Correlation *correlation, Carver *prepared,
+                    Carver *workspace) {
     Work work = {.blocking = choose_blocking(device, correlation), .bench.correlation = correlation};
     const Blocking *blocking = &work.blocking;
     Range depth = {0, blocking->depth};
     Range columns = {0, blocking->columns};
     if (correlation->predicting || (correlation->sink && !blocking->by_columns))
-        work.bench.weights = carve_packed(correlation->predicting ? prepared : workspace, blocking, (Packed){NULL, depth, columns, blocking->per_word}, 1);
+        work.bench.weights = carve_packed(correlation->predicting ? prepared : workspace, blocking,
+                                          (Packed){NULL, depth, columns, blocking->per_word}, 1);
     if (blocking->by_columns)
         work.inputs = carve_inputs(workspace, correlation, blocking);
     else if (correlation->partner)
-        work.gradients = carve_packed(workspace, blocking, (Packed){NULL, depth, columns, 1}, blocking->parts);
+        work.gradients =
+            carve_packed(workspace, blocking, (Packed){NULL, depth, columns, 1}, blocking->parts);
 
     int64_t shared = workspace->used;
     if (!blocking->by_columns)
         work.inputs = carve_inputs(workspace, correlation, blocking);
     work.bench.outputs = carve_planes(workspace, blocking, blocking->cell_block, blocking->column_block);
     work.bench.wide = carve(workspace, wide_floats(blocking));
-    work.bench.panel = carve_packed(workspace, blocking, (Packed){NULL, {0, blocking->depth_block}, {0, blocking->panel}, 1},
-                                    blocking->by_columns && !correlation->predicting).data;
+    work.bench.panel =
+        carve_packed(workspace, blocking, (Packed){NULL, {0, blocking->depth_block}, {0, blocking->panel}, 1},
+                     blocking->by_columns && !correlation->predicting)
+            .data;
     work.thread_step = workspace->used - shared;
     carve(workspace, work.thread_step * (pool_threads(device->pool) - 1));
     return work;
@@ -252,7 +276,8 @@ ConvolutionBytes correlation_bytes(const Device *device, const Correlation *corr
     return (ConvolutionBytes){(size_t)workspace.used * sizeof(float), (size_t)prepared.used * sizeof(float)};
 }
 
-int64_t correlation_prepare(Device *device, const Correlation *correlation, float *prepared, float *workspace) {
+int64_t correlation_prepare(Device *device, const Correlation *correlation, float *prepared,
+                            float *workspace) {
     Carver carver = {prepared, 0};
     Work work = lay_out(device, correlation, &carver, &(Carver){workspace, 0});
     run_pieces(device, &work, pack_task);

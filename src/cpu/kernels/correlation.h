@@ -11,6 +11,7 @@
  */
 #pragma once
 
+#include "compute/jobs/convolution.h"
 #include "cpu/kernels/product.h"
 #include "cpu/kernels/region.h"
 
@@ -70,7 +71,7 @@ typedef struct {
     int64_t cells;
     int depth, columns;
     int per_word; /* values that the products take from 32 bits: 1, or 2 in bf16 */
-    int panel; /* columns */
+    int panel;    /* columns */
     /*
      * By cells, each task takes some cells against all the weights, which are packed first. By columns, for
      * large weights on few cells, the inputs are read first, and each task takes some columns and packs its

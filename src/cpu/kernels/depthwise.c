@@ -5,8 +5,8 @@
  */
 #include "cpu/kernels/depthwise.h"
 
-#include "cpu/kernels/region.h"
 #include "cpu/kernels/product.h"
+#include "cpu/kernels/region.h"
 
 enum { TAP_GROUP = 9, TILE_WIDTH = 16, TILE_PIXELS = 112 };
 
@@ -22,7 +22,7 @@ typedef struct {
 /* Some taps of one phase of any tile. */
 typedef struct {
     int phase_y, phase_x, count;
-    bool add; /* to the sums of the phase's earlier taps */
+    bool add;                                         /* to the sums of the phase's earlier taps */
     ptrdiff_t sources[TAP_GROUP], weights[TAP_GROUP]; /* offsets */
 } Taps;
 
@@ -53,7 +53,8 @@ static Tiling tiling_of(Slide slide, bool backward, int wanted) {
     if (backward)
         tiling = (Tiling){slide, slide.inputs, slide.outputs, slide.stride, 1, 0, 0, 0, 0};
     /* A tile is at least as large as the kernel, or it would be mostly halo. */
-    int64_t tiles = divide_up(tiling.results, MAX(wanted / tiling.source_step, (slide.taps - 1) * slide.dilation + 1));
+    int64_t tiles =
+        divide_up(tiling.results, MAX(wanted / tiling.source_step, (slide.taps - 1) * slide.dilation + 1));
     tiling.tile = (int)round_up(divide_up(tiling.results, tiles), tiling.phases);
     tiling.tiles = (int)divide_up(tiling.results, tiling.tile);
     int last;
@@ -74,7 +75,9 @@ static void list_phase(Work *work, bool backward, int phase_y, int phase_x) {
             taps = &work->groups[work->group_count++];
             *taps = (Taps){.phase_y = phase_y, .phase_x = phase_x, .add = true};
         }
-        taps->sources[taps->count] = ((ptrdiff_t)(y - work->y.first_source) * work->x.halo_tile + x - work->x.first_source) * LINE_FLOATS;
+        taps->sources[taps->count] =
+            ((ptrdiff_t)(y - work->y.first_source) * work->x.halo_tile + x - work->x.first_source) *
+            LINE_FLOATS;
         taps->weights[taps->count++] = (ptrdiff_t)tap * work->channels;
     }
 }
@@ -139,17 +142,25 @@ static void compute_strip(const Work *work, Strip strip) {
 /* clang-format on */
 
 static Span result_span(const Tiling *tiling, int tile) {
-    return (Span){tiling->results, tile * tiling->tile, 1, MIN(tiling->tile, tiling->results - tile * tiling->tile)};
+    return (Span){tiling->results, tile * tiling->tile, 1,
+                  MIN(tiling->tile, tiling->results - tile * tiling->tile)};
 }
 
 static Span source_span(const Tiling *tiling, int tile) {
-    return (Span){tiling->sources, tiling->first_source + tile * (tiling->tile / tiling->phases) * tiling->source_step, 1, tiling->halo_tile};
+    return (Span){tiling->sources,
+                  tiling->first_source + tile * (tiling->tile / tiling->phases) * tiling->source_step, 1,
+                  tiling->halo_tile};
 }
 
-static Region tile_region(const Work *work, int64_t tile, Span (*span)(const Tiling *, int), float *buffer, int width) {
+static Region tile_region(const Work *work, int64_t tile, Span (*span)(const Tiling *, int), float *buffer,
+                          int width) {
     int line = (int)(tile / work->x.tiles);
-    return (Region){.image = line / work->y.tiles, .y = span(&work->y, line % work->y.tiles), .x = span(&work->x, (int)(tile % work->x.tiles)),
-                    .buffer = buffer, .step = LINE_FLOATS, .line_step = (ptrdiff_t)width * LINE_FLOATS};
+    return (Region){.image = line / work->y.tiles,
+                    .y = span(&work->y, line % work->y.tiles),
+                    .x = span(&work->x, (int)(tile % work->x.tiles)),
+                    .buffer = buffer,
+                    .step = LINE_FLOATS,
+                    .line_step = (ptrdiff_t)width * LINE_FLOATS};
 }
 
 static void tiles_task(void *context, int task, int thread) {
@@ -161,9 +172,11 @@ static void tiles_task(void *context, int task, int thread) {
     float *partners = results + (ptrdiff_t)work->y.tile * work->x.tile * LINE_FLOATS;
     float *sources = partners + (partners - results);
     if (work->partner)
-        zero_pixels(gradients + channels.first, (int64_t)work->y.slide.taps * work->x.slide.taps, work->channels, channels.count);
+        zero_pixels(gradients + channels.first, (int64_t)work->y.slide.taps * work->x.slide.taps,
+                    work->channels, channels.count);
 
-    Range tiles = range_part((int64_t)work->job->shape.batch * work->y.tiles * work->x.tiles, 1, work->parts, part);
+    Range tiles =
+        range_part((int64_t)work->job->shape.batch * work->y.tiles * work->x.tiles, 1, work->parts, part);
     for (int64_t tile = tiles.first; tile < tiles.first + tiles.count; tile++) {
         Region halo = tile_region(work, tile, source_span, sources, work->x.halo_tile);
         Region own = tile_region(work, tile, result_span, results, work->x.tile);
@@ -178,8 +191,10 @@ static void tiles_task(void *context, int task, int thread) {
             if (work->partner)
                 region_read(work->partner, &own);
             for (int skip = 0; skip < own.channels.count; skip += LANES)
-                compute_strip(work, (Strip){sources + skip, partners + skip, work->job->weights + first + skip, results + skip,
-                                            work->partner ? gradients + first + skip : NULL, own.y.count, own.x.count, (int)own.channels.count - skip, NULL});
+                compute_strip(work,
+                              (Strip){sources + skip, partners + skip, work->job->weights + first + skip,
+                                      results + skip, work->partner ? gradients + first + skip : NULL,
+                                      own.y.count, own.x.count, (int)own.channels.count - skip, NULL});
             own.buffer = results;
             if (work->sink)
                 region_write(work->sink, &own, part);
@@ -191,14 +206,18 @@ static void sum_task(void *context, int tap, int thread) {
     (void)thread;
     const Work *work = context;
     float *gradient = work->job->weight_gradient + (ptrdiff_t)tap * work->channels;
-    const float *sums = (const float *)work->job->workspace + work->groups_floats + (ptrdiff_t)tap * work->channels;
+    const float *sums =
+        (const float *)work->job->workspace + work->groups_floats + (ptrdiff_t)tap * work->channels;
     for (int part = 0; part < work->parts; part++)
-        matrix_copy(&(MatrixCopy){1, work->channels, sums + part * work->part_floats, 0, gradient, 0, false, part > 0 || work->job->accumulate});
+        matrix_copy(&(MatrixCopy){1, work->channels, sums + part * work->part_floats, 0, gradient, 0, false,
+                                  part > 0 || work->job->accumulate});
 }
 
 static Work divide_work(const Device *device, const ConvolutionShape *shape, bool backward) {
-    Work work = {.channels = shape->outputs, .x = tiling_of(shape->window.x, backward, KNOB(K_TW, TILE_WIDTH))};
-    work.y = tiling_of(shape->window.y, backward, KNOB(K_TP, TILE_PIXELS) / (work.x.tile * work.x.source_step));
+    Work work = {.channels = shape->outputs,
+                 .x = tiling_of(shape->window.x, backward, KNOB(K_TW, TILE_WIDTH))};
+    work.y =
+        tiling_of(shape->window.y, backward, KNOB(K_TP, TILE_PIXELS) / (work.x.tile * work.x.source_step));
     int64_t tiles = (int64_t)shape->batch * work.y.tiles * work.x.tiles;
     int64_t pixels = 2 * (int64_t)work.y.tile * work.x.tile + (int64_t)work.y.halo_tile * work.x.halo_tile;
     int tasks = task_count(device, tiles * pixels * work.channels, INT32_MAX);
@@ -207,7 +226,8 @@ static Work divide_work(const Device *device, const ConvolutionShape *shape, boo
     work.parts = (int)MIN(tasks / work.channel_parts, tiles);
 
     int64_t taps = (int64_t)work.y.slide.taps * work.x.slide.taps;
-    work.groups_floats = padded_step((taps / TAP_GROUP + (int64_t)work.y.phases * work.x.phases) * (int64_t)(sizeof(Taps) / sizeof(float)));
+    work.groups_floats = padded_step((taps / TAP_GROUP + (int64_t)work.y.phases * work.x.phases) *
+                                     (int64_t)(sizeof(Taps) / sizeof(float)));
     work.part_floats = backward ? padded_step(taps * work.channels) : 0;
     work.thread_floats = pixels * LINE_FLOATS + 1024;
     return work;
@@ -215,7 +235,8 @@ static Work divide_work(const Device *device, const ConvolutionShape *shape, boo
 
 size_t depthwise_bytes(const Device *device, const ConvolutionShape *shape, bool backward) {
     Work work = divide_work(device, shape, backward);
-    return sizeof(float) * (size_t)(work.groups_floats + work.parts * work.part_floats + pool_threads(device->pool) * work.thread_floats);
+    return sizeof(float) * (size_t)(work.groups_floats + work.parts * work.part_floats +
+                                    pool_threads(device->pool) * work.thread_floats);
 }
 
 void depthwise(Device *device, const Convolution *job, bool backward) {

@@ -1,7 +1,8 @@
 /* Convolutions with one input and one output to a group. */
 #pragma once
 
-#include "cpu/kernels/primitives.h"
+#include "compute/jobs/convolution.h"
+#include "cpu/kernels/primitive.h"
 
 size_t depthwise_bytes(const Device *device, const ConvolutionShape *shape, bool backward)
     PER_ISA(depthwise_bytes);

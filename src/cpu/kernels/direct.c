@@ -17,19 +17,22 @@ static void read_each_tap(const Correlation *correlation, CellRun run, float *to
 }
 
 /* Copies `length` floats from `at`, `at + step`, ... of a line of pixels that ends at `end`. */
-static void copy_lines_of_taps(const float *pixels, int at, int step, int end, int length, float *to, ptrdiff_t row, int count) {
+static void copy_lines_of_taps(const float *pixels, int at, int step, int end, int length, float *to,
+                               ptrdiff_t row, int count) {
     Range inside = span_inside((Span){end - (int)round_up(length, LANES) + 1, at, step, count});
     /* Whole vectors overrun into the next line of taps, which comes later, or into the row's padding. */
     for (int done = 0; done < length; done += LANES)
         for (int64_t cell = inside.first; cell < range_end(inside); cell++)
             lane_store(to + cell * row + done, lane_load(pixels + at + cell * step + done));
-    for (int64_t cell = inside.first > 0 ? 0 : inside.count; cell < count; cell += cell + 1 == inside.first ? inside.count + 1 : 1) {
+    for (int64_t cell = inside.first > 0 ? 0 : inside.count; cell < count;
+         cell += cell + 1 == inside.first ? inside.count + 1 : 1) {
         int64_t first = at + cell * step;
         int64_t skipped = CLAMP(-first, 0, length);
         int64_t copied = MIN(length, end - first) - skipped;
         zero_pixels(to + cell * row, 1, 0, length);
         for (int64_t done = 0; done < copied; done += LANES)
-            lane_store_first(to + cell * row + skipped + done, lane_load_first(pixels + first + skipped + done, copied - done), copied - done);
+            lane_store_first(to + cell * row + skipped + done,
+                             lane_load_first(pixels + first + skipped + done, copied - done), copied - done);
     }
 }
 

@@ -1,5 +1,6 @@
 /* Dropout. Whether a value is kept is a hash of the key and its index, so no mask is stored. */
-#include "cpu/kernels/primitives.h"
+#include "compute/jobs/drop.h"
+#include "cpu/kernels/primitive.h"
 
 typedef struct {
     const Drop *job;
@@ -28,7 +29,7 @@ static void drop_task(void *context, int task, int thread) {
     }
 }
 
-void cpu_drop(Device *device, const Drop *job) {
+void PRIMITIVE(drop)(Device *device, const Drop *job) {
     Work work = {job, task_count(device, job->count, INT32_MAX)};
     pool_run(device->pool, work.tasks, drop_task, &work);
 }

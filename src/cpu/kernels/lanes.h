@@ -251,7 +251,9 @@ ALWAYS_INLINE lane lane_pair_neighbours(lane first, lane second) {
     return (lane)_mm512_cvtne2ps_pbh(second, first);
 #elif defined(ISA_neon)
     lane pairs;
-    __asm__(".arch armv8.2-a+bf16\n bfcvtn %0.4h, %1.4s\n bfcvtn2 %0.8h, %2.4s" : "=&w"(pairs) : "w"(first), "w"(second));
+    __asm__(".arch armv8.2-a+bf16\n bfcvtn %0.4h, %1.4s\n bfcvtn2 %0.8h, %2.4s"
+            : "=&w"(pairs)
+            : "w"(first), "w"(second));
     return pairs;
 #else
     (void)first, (void)second;
@@ -265,7 +267,8 @@ ALWAYS_INLINE lane lane_pair(lane low, lane high) {
     int_lane order = lane_indices() * 0x10001 + (LANES << 16); /* halves i and LANES + i */
     return (lane)_mm512_permutexvar_epi16((__m512i)order, (__m512i)lane_pair_neighbours(low, high));
 #else
-    return lane_pair_neighbours(__builtin_shufflevector(low, high, LOW_HALVES), __builtin_shufflevector(low, high, HIGH_HALVES));
+    return lane_pair_neighbours(__builtin_shufflevector(low, high, LOW_HALVES),
+                                __builtin_shufflevector(low, high, HIGH_HALVES));
 #endif
 }
 

@@ -1,11 +1,11 @@
 /*
- * Kernels work in phases: read a block, compute, write. Memory would sit idle while they compute, so their inner
- * loops fetch, at an even pace, what the next phases will touch.
+ * Kernels work in phases: read a block, compute, write. Memory would sit idle while they compute, so their
+ * inner loops fetch, at an even pace, what the next phases will touch.
  */
 #pragma once
 
-#include "cpu/kernels/region.h"
 #include "cpu/kernels/knob.h"
+#include "cpu/kernels/region.h"
 
 enum { MAX_FETCHES = 10, FASTEST_PACE = 128 };
 

@@ -1,4 +1,5 @@
 /* Plain matrix products, cut into tasks for the pool. */
+#include "compute/jobs/matmul.h"
 #include "cpu/kernels/product.h"
 
 #include <cblas.h>
@@ -21,7 +22,7 @@ static void blas_task(void *context, int task, int thread) {
                 job->columns);
 }
 
-void cpu_matmul(Device *device, const Matmul *job) {
+void PRIMITIVE(matmul)(Device *device, const Matmul *job) {
     int64_t effort = (int64_t)job->rows * job->columns * job->depth / 8;
     Work work = {job, task_count(device, effort, MIN(divide_up(job->rows, 8), pool_threads(device->pool)))};
     pool_run(device->pool, work.tasks, blas_task, &work);

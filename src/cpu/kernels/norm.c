@@ -1,5 +1,6 @@
 /* Batch norm's arithmetic per channel, from the sums that a Sink gathered. */
-#include "cpu/kernels/primitives.h"
+#include "compute/jobs/norm.h"
+#include "cpu/kernels/primitive.h"
 
 enum { BLOCK = 64 };
 
@@ -65,7 +66,7 @@ static void forward_block(const Norm *job, int first, int count, const Totals *t
     }
 }
 
-void cpu_norm(Device *device, const Norm *job) {
+void PRIMITIVE(norm)(Device *device, const Norm *job) {
     run(device, job, forward_block);
     if (job->sums)
         *job->batches += 1;
@@ -91,6 +92,6 @@ static void backward_block(const Norm *job, int first, int count, const Totals *
     }
 }
 
-void cpu_norm_backward(Device *device, const Norm *job) {
+void PRIMITIVE(norm_backward)(Device *device, const Norm *job) {
     run(device, job, backward_block);
 }

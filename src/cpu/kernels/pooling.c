@@ -1,4 +1,5 @@
 /* Pooling by maximum or sum, and its adjoint. */
+#include "compute/jobs/pooling.h"
 #include "cpu/kernels/region.h"
 
 typedef struct {
@@ -22,8 +23,7 @@ ALWAYS_INLINE void pool_window(const Pooling *job, const float *corner, Range y,
             lane value = lane_load_first(
                 corner + ((ptrdiff_t)tap_y * job->window.x.inputs + tap_x) * job->channels + channel, width);
             if (!choosing) {
-                result = maximum ? lane_max(result, value)
-                                 : result + value;
+                result = maximum ? lane_max(result, value) : result + value;
                 continue;
             }
             lane key = value * order;
@@ -140,10 +140,10 @@ static void run(Device *device, const Pooling *job, int height, Task *task) {
     pool_run(device->pool, work.tasks, task, &work);
 }
 
-void cpu_pool(Device *device, const Pooling *job) {
+void PRIMITIVE(pool)(Device *device, const Pooling *job) {
     run(device, job, job->window.y.outputs, pool_task);
 }
 
-void cpu_unpool(Device *device, const Pooling *job) {
+void PRIMITIVE(unpool)(Device *device, const Pooling *job) {
     run(device, job, job->window.y.inputs, unpool_task);
 }

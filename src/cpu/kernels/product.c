@@ -1,6 +1,7 @@
 #include "cpu/kernels/product.h"
 
-ALWAYS_INLINE void multiply_tile(const Product *product, const float *a, float *c, int rows, int vectors, bool paired) {
+ALWAYS_INLINE void multiply_tile(const Product *product, const float *a, float *c, int rows, int vectors,
+                                 bool paired) {
     lane sums[MAX_ROWS][PANEL_VECTORS];
     UNROLL
     for (int row = 0; row < rows; row++) {
@@ -22,7 +23,8 @@ ALWAYS_INLINE void multiply_tile(const Product *product, const float *a, float *
             lane value = lane_of_word(a + row * product->a_row);
             UNROLL
             for (int vector = 0; vector < vectors; vector++)
-                sums[row][vector] = paired ? lane_add_pair_products(sums[row][vector], value, weights[vector]) : sums[row][vector] + value * weights[vector];
+                sums[row][vector] = paired ? lane_add_pair_products(sums[row][vector], value, weights[vector])
+                                           : sums[row][vector] + value * weights[vector];
         }
     }
     UNROLL

@@ -1,8 +1,9 @@
 /* Moves a piece of a tensor between a Source or Sink and a small buffer. All fusion on the CPU is here. */
 #pragma once
 
-#include "cpu/kernels/primitives.h"
+#include "compute/stream.h"
 #include "cpu/kernels/knob.h"
+#include "cpu/kernels/primitive.h"
 
 /* The positions first, first + step, ... on an axis of `size`. Some may lie outside it. */
 typedef struct {
@@ -15,12 +16,13 @@ typedef struct {
     Range channels;
     float *buffer;
     ptrdiff_t step, line_step; /* between the buffer's pixels, and between its lines */
-    int64_t ahead; /* rows from here to what will be needed next, which is fetched meanwhile */
+    int64_t ahead;             /* rows from here to what will be needed next, which is fetched meanwhile */
 } Region;
 
 /* Consecutive rows, whatever images they belong to. */
 static inline Region flat_region(Range rows, Range channels, float *buffer, ptrdiff_t step) {
-    return (Region){0, {1, 0, 1, 1}, {INT32_MAX, (int)rows.first, 1, (int)rows.count}, channels, buffer, step, 0, 0};
+    return (Region){
+        0, {1, 0, 1, 1}, {INT32_MAX, (int)rows.first, 1, (int)rows.count}, channels, buffer, step, 0, 0};
 }
 
 /* Which of a span's positions lie inside its axis. */
@@ -48,7 +50,7 @@ static inline Patch region_patch(const Region *region, int tensor_channels, Rang
     int64_t row = line * region->x.size + region->x.first + x.first * region->x.step;
     return (Patch){
         .lines = (int)y.count,
-.ahead = region->ahead * tensor_channels,
+        .ahead = region->ahead * tensor_channels,
         .count = (int)x.count,
         .offset = row * tensor_channels + region->channels.first,
         .step = (ptrdiff_t)region->x.step * tensor_channels,
@@ -62,7 +64,8 @@ static inline Patch region_patch(const Region *region, int tensor_channels, Rang
 /* A patch is walked one vector of channels at a time, so that per-channel values stay in registers; and in
  * pieces of this many pixels, so that memory is still visited roughly in order. */
 #define STRIP_PIXELS ((int)KNOB(K_SP, 16))
-#define AHEAD(patch) (patch.ahead ? patch.ahead : KNOB(K_AH, 2048) ? MAX(patch.step * STRIP_PIXELS, KNOB(K_AH, 2048)) : 0)
+#define AHEAD(patch) \
+    (patch.ahead ? patch.ahead : KNOB(K_AH, 2048) ? MAX(patch.step * STRIP_PIXELS, KNOB(K_AH, 2048)) : 0)
 #ifndef HINT
 #define HINT 2
 #endif
@@ -81,7 +84,8 @@ ALWAYS_INLINE lane channel_values(const float *values, int64_t channel, int64_t 
 
 /* A tensor that no cache could hold is written straight to memory, which saves reading its old contents. */
 static inline bool sink_goes_past_cache(const Sink *sink) {
-    return sink->rows * sink->channels >= KNOB(K_NT, 16) << 18 && sink->channels % LINE_FLOATS == 0 && sink->addend != sink->data;
+    return sink->rows * sink->channels >= KNOB(K_NT, 16) << 18 && sink->channels % LINE_FLOATS == 0 &&
+           sink->addend != sink->data;
 }
 
 /* Fills the buffer, with zeros for what lies outside the tensor. */

@@ -29,8 +29,10 @@ ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_
         const float *from = patch.buffer + skip + line * patch.buffer_line_step;
         ptrdiff_t at = patch.offset + skip + line * patch.line_step;
         for (int pixel = 0; pixel < patch.count; pixel++, at += patch.step) {
-            if (!nt) __builtin_prefetch(sink.data + at + ahead, 0, HINT);
-            if (writing == WRITE_GATED && sink.sums.partner) __builtin_prefetch(sink.sums.partner + at + ahead, 0, HINT);
+            if (!nt)
+                __builtin_prefetch(sink.data + at + ahead, 0, HINT);
+            if (writing == WRITE_GATED && sink.sums.partner)
+                __builtin_prefetch(sink.sums.partner + at + ahead, 0, HINT);
             lane value = lane_load_first(from + pixel * patch.buffer_step, width);
             if (writing == WRITE_ACTIVATED)
                 value = value * scale + shift;
@@ -41,7 +43,9 @@ ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_
             if (writing == WRITE_GATED && activation != ACTIVATION_LINEAR)
                 value *=
                     activation_slope(activation, lane_load_first(sink.gate.data + at, width) * scale + shift);
-            if (nt) lane_store_past_cache(sink.data + at, value); else if (writing != WRITE_MEASURED || !in_place)
+            if (nt)
+                lane_store_past_cache(sink.data + at, value);
+            else if (writing != WRITE_MEASURED || !in_place)
                 lane_store_first(sink.data + at, value, width);
             if (writing == WRITE_MEASURED) {
                 first_sum += value - center;

@@ -1,5 +1,6 @@
 /* Softmax and cross-entropy. */
-#include "cpu/kernels/primitives.h"
+#include "compute/jobs/softmax.h"
+#include "cpu/kernels/primitive.h"
 
 typedef struct {
     const Softmax *job;
@@ -85,10 +86,10 @@ static void run(Device *device, const Softmax *job, bool backward) {
     pool_run(device->pool, work.tasks, run_task, &work);
 }
 
-void cpu_softmax(Device *device, const Softmax *job) {
+void PRIMITIVE(softmax)(Device *device, const Softmax *job) {
     run(device, job, false);
 }
 
-void cpu_softmax_backward(Device *device, const Softmax *job) {
+void PRIMITIVE(softmax_backward)(Device *device, const Softmax *job) {
     run(device, job, true);
 }

@@ -21,7 +21,8 @@ ALWAYS_INLINE void read_strip(const Source *source, Patch patch, int64_t first_c
         float *to = patch.buffer + skip + line * patch.buffer_line_step;
         for (int pixel = 0; pixel < patch.count; pixel++) {
             __builtin_prefetch(data + line * line_step + pixel * step + ahead, 0, HINT);
-            if (reading == READ_TWO) __builtin_prefetch(second + line * patch.line_step + pixel * patch.step + ahead, 0, HINT);
+            if (reading == READ_TWO)
+                __builtin_prefetch(second + line * patch.line_step + pixel * patch.step + ahead, 0, HINT);
             lane value = lane_load_first(data + line * line_step + pixel * step, width);
             if (reading != READ_PLAIN)
                 value = value * scale + shift;

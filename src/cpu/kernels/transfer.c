@@ -1,4 +1,5 @@
 /* The primitives that only move values. */
+#include "compute/jobs/transfer.h"
 #include "cpu/kernels/region.h"
 
 enum { TILE_FLOATS = 4096, TILE_CHANNELS = 1024 };
@@ -43,7 +44,7 @@ static void transfer_task(void *context, int task, int thread) {
                           (Range){channel, MIN(TILE_CHANNELS, job->channels - channel)}, task);
 }
 
-void cpu_transfer(Device *device, const Transfer *job) {
+void PRIMITIVE(transfer)(Device *device, const Transfer *job) {
     TransferWork work = {job, task_count(device, job->rows * job->channels, job->rows)};
     pool_run(device->pool, work.tasks, transfer_task, &work);
 }
@@ -61,7 +62,8 @@ static void clear_task(void *context, int task, int thread) {
     memset(work->memory + part.first, 0, (size_t)part.count);
 }
 
-void cpu_clear(Device *device, void *memory, size_t bytes) {
-    ClearWork work = {memory, (int64_t)bytes, task_count(device, (int64_t)bytes / 4, INT32_MAX)};
+void PRIMITIVE(clear)(Device *device, const Clear *job) {
+    ClearWork work = {job->memory, (int64_t)job->bytes,
+                      task_count(device, (int64_t)job->bytes / 4, INT32_MAX)};
     pool_run(device->pool, work.tasks, clear_task, &work);
 }

@@ -1,5 +1,6 @@
 /* The optimizers' pass. Each thread gets the same pieces at every step, so they stay in its cache. */
-#include "cpu/kernels/primitives.h"
+#include "compute/jobs/update.h"
+#include "cpu/kernels/primitive.h"
 
 #include "compute/update_rules.h"
 
@@ -26,7 +27,7 @@ static void update_piece(void *context, int index, int thread) {
     }
 }
 
-void cpu_update(Device *device, const UpdateJob *job) {
+void PRIMITIVE(update)(Device *device, const UpdateJob *job) {
     UpdateJob context = *job;
     pool_run(device->pool, job->piece_count, update_piece, &context);
 }

@@ -1,0 +1,29 @@
+/* Convolution with any window and groups. A connected layer is the case of one pixel. */
+#pragma once
+
+#include "compute/stream.h"
+
+typedef struct {
+    int batch, inputs, outputs, groups;
+    Window window;
+    bool training;
+} ConvolutionShape;
+
+typedef struct {
+    ConvolutionShape shape;
+    const float *weights; /* (taps, inputs / groups, outputs) */
+    Source input;
+    void *workspace;
+    /* Forward. */
+    Sink output;
+    float *prepared; /* what convolution_prepare wrote, or NULL */
+    /* Backward. A gradient without memory is not computed. */
+    Source output_gradient;
+    Sink input_gradient;
+    float *weight_gradient;
+    bool accumulate; /* into the weight gradient */
+} Convolution;
+
+typedef struct {
+    size_t workspace, prepared;
+} ConvolutionBytes;

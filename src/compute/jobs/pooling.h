@@ -1,0 +1,16 @@
+/* Pooling by maximum or by sum. Cells outside the input are left out. `unpool` is the adjoint: from the small
+ * tensor to the large one. */
+#pragma once
+
+#include "compute/stream.h"
+
+typedef struct {
+    int batch, channels;
+    Window window;
+    bool maximum;
+    float scale;        /* of a sum */
+    const float *order; /* a maximum compares values times this, per channel; may be NULL */
+    Choice *choices;    /* written by a maximum unless NULL, and read by its adjoint */
+    const float *from;
+    float *to;
+} Pooling;
