@@ -1,7 +1,11 @@
 /*
- * Newton-Schulz iteration. With the Gram matrix G = X'X, the product X (a + b G + c G G) keeps X's singular
- * vectors and takes each singular value s to a s + b s^3 + c s^5. Muon's coefficients push any s in (0, 1] to
- * about 0.7 to 1.2 in a few rounds. A wide matrix is treated as its transpose, so that G is the small one.
+ * Newton-Schulz iteration. With the Gram matrix G = X'X, multiplying X by P = a + b G + c G G keeps its
+ * singular vectors and takes each singular value s to a s + b s^3 + c s^5. Muon's coefficients push any s in
+ * (0, 1] to about 0.7 to 1.2 in a few iterations. A wide matrix is treated as its transpose, so that G is the
+ * small one.
+ *
+ * The next Gram matrix is P G P, which takes only small products. So a round of several iterations reads X
+ * just twice: to make the first G, and to apply the product of all the P.
  */
 #include "train/orthogonalize.h"
 
@@ -13,36 +17,74 @@
 static const float LINEAR = 3.4445F, CUBIC = -4.7750F, QUINTIC = 2.0315F;
 static const double SMALLEST_NORM = 1e-7;
 
+/* Each iteration magnifies G's rounding errors up to a * a times, so G must soon be made afresh from X. */
+enum { LONGEST_ROUND = 3 };
+
+/* Matrices of G's size. */
+enum { SQUARE_COUNT = 4 };
+typedef struct {
+    Device *device;
+    int side;
+    float *gram, *factor, *product, *spare;
+} Squares;
+
 int64_t orthogonalize_scratch(Matrix matrix) {
     int64_t side = MIN(matrix.rows, matrix.columns);
-    return 2 * side * side + (int64_t)matrix.rows * matrix.columns;
+    return SQUARE_COUNT * side * side + (int64_t)matrix.rows * matrix.columns;
 }
 
-/* Turns the Gram matrix of X into the factor that takes `scale` X to its next iterate. */
-static void evaluate_polynomial(Device *device, int side, const float *gram, float scale, float *factor) {
-    memcpy(factor, gram, (size_t)side * (size_t)side * sizeof *gram);
-    device->backend->matmul(device, &(Matmul){side, side, side, gram, gram, factor, .alpha = QUINTIC * scale,
-                                              .beta = CUBIC * scale});
+static void multiply(const Squares *squares, const float *a, const float *b, float *c) {
+    int side = squares->side;
+    squares->device->backend->matmul(squares->device, &(Matmul){side, side, side, a, b, c, .alpha = 1});
+}
+
+static void copy(const Squares *squares, const float *from, float *to) {
+    memcpy(to, from, (size_t)squares->side * (size_t)squares->side * sizeof *to);
+}
+
+/* Makes P from G. */
+static void evaluate_polynomial(const Squares *squares) {
+    int side = squares->side;
+    copy(squares, squares->gram, squares->factor);
+    squares->device->backend->matmul(squares->device,
+                                     &(Matmul){side, side, side, squares->gram, squares->gram,
+                                               squares->factor, .alpha = QUINTIC, .beta = CUBIC});
     for (int64_t i = 0; i < side; i++)
-        factor[i * side + i] += LINEAR * scale;
+        squares->factor[i * side + i] += LINEAR;
+}
+
+/* From the first G, makes the product of this many iterations' P. */
+static void gather_factors(const Squares *squares, int iterations) {
+    evaluate_polynomial(squares);
+    copy(squares, squares->factor, squares->product);
+    for (int iteration = 1; iteration < iterations; iteration++) {
+        multiply(squares, squares->gram, squares->factor, squares->spare);
+        multiply(squares, squares->factor, squares->spare, squares->gram);
+        evaluate_polynomial(squares);
+        multiply(squares, squares->product, squares->factor, squares->spare);
+        copy(squares, squares->spare, squares->product);
+    }
 }
 
 void orthogonalize(Device *device, Matrix matrix, double norm, int iterations, float *scratch) {
     bool tall = matrix.rows >= matrix.columns;
     int side = MIN(matrix.rows, matrix.columns);
-    float *gram = scratch;
-    float *factor = gram + (int64_t)side * side;
+    int length = MAX(matrix.rows, matrix.columns);
+    int64_t area = (int64_t)side * side;
+    Squares squares = {device, side, scratch, scratch + area, scratch + 2 * area, scratch + 3 * area};
     float *x = matrix.values;
-    float *next = factor + (int64_t)side * side;
-    for (int iteration = 0; iteration < iterations; iteration++) {
+    float *next = scratch + SQUARE_COUNT * area;
+    /* Three small products take the place of two large ones, which does not pay if X is nearly square. */
+    int round = 3 * (int64_t)side < 2 * (int64_t)length ? LONGEST_ROUND : 1;
+    for (int done = 0; done < iterations; done += round) {
         /* Dividing by the norm first brings every singular value to at most one. */
-        float scale = iteration == 0 ? (float)(1 / MAX(norm, SMALLEST_NORM)) : 1;
+        float scale = done == 0 ? (float)(1 / MAX(norm, SMALLEST_NORM)) : 1;
+        device->backend->matmul(device, &(Matmul){side, side, length, x, x, squares.gram, .transpose_a = tall,
+                                                  .transpose_b = !tall, .alpha = scale * scale});
+        gather_factors(&squares, MIN(round, iterations - done));
         device->backend->matmul(device,
-                                &(Matmul){side, side, MAX(matrix.rows, matrix.columns), x, x, gram,
-                                          .transpose_a = tall, .transpose_b = !tall, .alpha = scale * scale});
-        evaluate_polynomial(device, side, gram, scale, factor);
-        device->backend->matmul(device, &(Matmul){matrix.rows, matrix.columns, side, tall ? x : factor,
-                                                  tall ? factor : x, next, .alpha = 1});
+                                &(Matmul){matrix.rows, matrix.columns, side, tall ? x : squares.product,
+                                          tall ? squares.product : x, next, .alpha = scale});
         float *spare = x;
         x = next;
         next = spare;
