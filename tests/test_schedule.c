@@ -129,7 +129,6 @@ static void the_floor_yields_to_the_command_line(void **state) {
     (void)state;
     const char *keys = "epochs=8\nmin_batches=240\nburn_in=25";
     assert_int_equal(settings_of(keys, "").epochs, 16);
-    assert_int_equal(settings_of(keys, "").burn_in, 50);
     assert_int_equal(settings_of(keys, "epochs=8").max_batches, 125);
     assert_int_equal(settings_of(keys, "max_batches=7").max_batches, 7);
     assert_int_equal(settings_of(keys, "batch=8").epochs, 8);
@@ -149,6 +148,14 @@ static void contradictions_are_refused_with_their_line(void **state) {
     assert_int_equal(settings_of("adam=1\nepochs=1", "").optimizer, OPTIMIZER_ADAM);
 }
 
+static void a_small_set_does_not_spend_the_whole_run_warming_up(void **state) {
+    (void)state;
+    const char *keys = "epochs=1\nmin_batches=240\nburn_in=25";
+    assert_int_equal(settings_of(keys, "").max_batches, 250);
+    assert_int_equal(settings_of(keys, "").burn_in, 25);
+    assert_int_equal(settings_of(keys, "max_batches=50").burn_in, 5);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(burn_in_comes_before_every_policy),
@@ -159,6 +166,7 @@ int main(void) {
         cmocka_unit_test(a_length_on_the_command_line_scales_the_schedule),
         cmocka_unit_test(the_floor_yields_to_the_command_line),
         cmocka_unit_test(contradictions_are_refused_with_their_line),
+        cmocka_unit_test(a_small_set_does_not_spend_the_whole_run_warming_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -27,11 +27,19 @@ static double number_at(const Section *net, const char *key) {
 }
 
 WrittenLength length_as_written(const Section *net) {
-    return (WrittenLength){number_at(net, "epochs"), number_at(net, "max_batches")};
+    return (WrittenLength){number_at(net, "epochs"), number_at(net, "max_batches"),
+                           number_at(net, "min_batches")};
+}
+
+/* The epochs, or as many more as it takes to reach min_batches. */
+static double enough_epochs(WrittenLength length, int64_t samples, int batch) {
+    bool enough = ceil(length.epochs * (double)samples / batch) >= length.min_batches;
+    return enough ? length.epochs : ceil(length.min_batches * batch / (double)samples);
 }
 
 double length_in_steps(WrittenLength length, int64_t samples, int batch) {
-    return length.epochs > 0 ? ceil(length.epochs * (double)samples / batch) : length.max_batches;
+    return length.epochs > 0 ? ceil(enough_epochs(length, samples, batch) * (double)samples / batch)
+                             : length.max_batches;
 }
 
 static bool overridden(const Section *net, const char *key) {
@@ -75,16 +83,11 @@ static bool keep_one_length(Section *net, Error *error) {
     return true;
 }
 
-static int64_t count_steps(const TrainSettings *settings, int64_t samples) {
-    return settings->epochs ? epoch_end(settings->epochs, samples, settings->batch) : settings->max_batches;
-}
-
 static void lengthen_short_run(Section *net, TrainSettings *settings, int64_t samples) {
-    if (!settings->epochs || overridden(net, "epochs") ||
-        count_steps(settings, samples) >= settings->min_batches)
+    if (!settings->epochs || overridden(net, "epochs"))
         return;
-    int64_t epochs = MIN(divide_up((int64_t)settings->min_batches * settings->batch, samples), INT_MAX);
-    scale_key(net, "epochs", &(double){(double)epochs}, 1, 1);
+    double epochs = MIN(enough_epochs(length_as_written(net), samples, settings->batch), INT_MAX);
+    scale_key(net, "epochs", &epochs, 1, 1);
     settings->epochs = (int)epochs;
 }
 
@@ -94,7 +97,8 @@ bool length_resolve(Section *net, WrittenLength written, int64_t samples, TrainS
         !train_settings_read(net, settings, error))
         return false;
     lengthen_short_run(net, settings, samples);
-    int64_t steps = count_steps(settings, samples);
+    int64_t steps =
+        settings->epochs ? epoch_end(settings->epochs, samples, settings->batch) : settings->max_batches;
     if (steps > INT_MAX)
         return FAIL_AT(error, section_find(net, "epochs")->place,
                        "epochs=%d comes to more than %d updates; ask for fewer", settings->epochs, INT_MAX);
@@ -105,5 +109,8 @@ bool length_resolve(Section *net, WrittenLength written, int64_t samples, TrainS
     if (!train_settings_read(net, settings, error))
         return false;
     settings->max_batches = (int)steps;
+    if (settings->burn_in > steps)
+        notice("burn_in=%d is more than the run's %d steps, so the rate never reaches learning_rate",
+               settings->burn_in, settings->max_batches);
     return true;
 }
