@@ -46,6 +46,14 @@ static void comments_start_after_a_blank_or_a_number(void **state) {
                             "[net]\na=40\nb=-1, 271\nc=1e-3\nd=relu\ne=relu\nf=c#\ng=e1#2\nh=x=y\n");
 }
 
+static void a_line_may_hold_several_keys(void **state) {
+    (void)state;
+    assert_text_and_destroy(
+        parse("[net] a=1\tb = -1, 2  c=two words # d=4\ne=5#f=6\ng=7 ; h=8\ni=1;2 j=x == y\n"
+              "[avgpool]k=9\n[softmax] ; l=10"),
+        "[net]\na=1\nb=-1, 2\nc=two words\ne=5\ng=7\ni=1;2\nj=x == y\n\n[avgpool]\nk=9\n\n[softmax]\n");
+}
+
 static void repeated_and_empty_keys_are_skipped_aloud(void **state) {
     (void)state;
     record_notices();
@@ -62,7 +70,8 @@ static void bad_syntax_is_refused_with_its_line(void **state) {
         {"[softmax]", "a.cfg:1: the first section must be [net]"},
         {"[net]\n[net]", "a.cfg:2: a second [net]"},
         {"[net]\n[softmax", "a.cfg:2: expected a [section]"},
-        {"[net]\n[softmax] groups=2", "a.cfg:2: expected a [section]"},
+        {"[net]\n[softmax] groups", "a.cfg:2: expected key=value"},
+        {"[net]\n[softmax 2]", "a.cfg:2: 'softmax 2' is not a section's name"},
         {"[net]\n[]", "a.cfg:2: '' is not a section's name"},
         {"[net]\n\nbatch: 4", "a.cfg:3: expected key=value"},
         {"[net]\n=4", "a.cfg:2: '' is not a key"},
@@ -114,6 +123,7 @@ static void a_bad_override_changes_nothing(void **state) {
         {"batch=1\r[dropout]", "line break"},
         {"[dropout]#=1", "is not a key"},
         {"batch=1 #2", "starts a comment"},
+        {"batch=1 seed=2", "'seed=2' starts another key"},
         {"batch=", "has no value"},
         {"batch", "expected key=value"},
         {"haed.output=1", "did you mean 'head'?"},
@@ -134,6 +144,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sections_keep_their_order_and_lines),
         cmocka_unit_test(comments_start_after_a_blank_or_a_number),
+        cmocka_unit_test(a_line_may_hold_several_keys),
         cmocka_unit_test(repeated_and_empty_keys_are_skipped_aloud),
         cmocka_unit_test(bad_syntax_is_refused_with_its_line),
         cmocka_unit_test(sizes_past_the_limits_are_refused),

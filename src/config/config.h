@@ -1,27 +1,24 @@
 /* A cfg file: darknet's INI dialect, in which sections repeat and their order matters. */
 #pragma once
 
-#include "base/error.h"
+#include "config/section.h"
 
-typedef struct {
-    char *key; /* lower case */
-    char *value;
-    Place place;
-} Entry;
+typedef struct Config Config;
+typedef struct Override Override;
 
-typedef struct {
-    char *type; /* lower case, without the brackets */
-    Place place;
-    Entry *entries;
-    int entry_count;
-} Section;
-
-/* sections[0] is always [net]. Section i + 1 is layer i. */
-typedef struct {
+/* sections[0] is always [net]. Section i + 1 is layer i: blocks and repeats have been written out. */
+struct Config {
     char *file;
     Section *sections;
     int section_count;
-} Config;
+
+    /* A cfg with blocks, repeats or constants is kept as written, and each override expands it anew. */
+    Config *written; /* or NULL */
+    Override *overrides;
+    int override_count;
+    char **trails; /* what places in blocks have for a file: "a.cfg:30: in [basic] at a.cfg" */
+    int trail_count;
+};
 
 Config *config_load(const char *path, Error *error);
 /* `file` names the text in messages. */
@@ -31,13 +28,10 @@ void config_destroy(Config *config);
 /* Text that parses back to the same sections. The caller frees it. */
 char *config_text(const Config *config);
 
-/* Applies `key=value` to [net], or `layer.key=value` to the layer with that name or index. */
+/*
+ * Applies `key=value` to [net], or `name.key=value` to the layer with that name or index, to a block's use or
+ * to [constants]. It may build all sections afresh, so it comes before any other change to them.
+ */
 bool config_override(Config *config, const char *assignment, Error *error);
 /* Whether config_override gave the entry its value. NULL is not an override. */
 bool entry_is_override(const Entry *entry);
-
-/* Keys match in any letter case. Setting or removing one may move the section's other entries. */
-const Entry *section_find(const Section *section, const char *key);
-/* Adds the key, or replaces its value, which must be one line. Both are copied; the place's file is not. */
-void section_set(Section *section, const char *key, const char *value, Place place);
-void section_remove(Section *section, const char *key);
