@@ -60,6 +60,10 @@ test: $(TESTS) $(if $(CLI_TESTS),$(PROGRAM))
 
 all: $(PROGRAM) $(TESTS)
 
+docs: $(PROGRAM)
+	$(abspath $(PROGRAM)) help --markdown >$(BUILD)/layers.md
+	mv $(BUILD)/layers.md docs/layers.md
+
 # clang-tidy sees the kernels as they are built for the widest instruction set.
 TIDY_ISA := $(lastword $(ISAS))
 tidy: $(addprefix tidy/,$(wildcard src/*/*.c tests/*.c tests/*/*.c) $(KERNEL_SOURCES))
@@ -70,5 +74,5 @@ tidy/%: %
 clean:
 	rm -rf $(BUILD) $(PROGRAM)
 
-.PHONY: test all tidy clean
+.PHONY: test all docs tidy clean
 -include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(CLI_OBJECTS) $(TEST_SUPPORT) $(TESTS:=.o))

@@ -116,10 +116,11 @@ static void the_first_repeat_can_stride_and_project(void **state) {
 
 static void layers_repeat_too(void **state) {
     (void)state;
-    assert_expands("[avgpool] name=a\n[softmax]\n[conv] repeat=0\n"
-                   "[conv] name=c input=a repeat=3 size=1+2*$index if=$index!=1\n[route] layers=c,c.1\n",
-                   "[avgpool] name=a\n[softmax]\n[conv] name=c.0 input=a size=1\n[conv] name=c.2 size=5\n"
-                   "[route] layers=c.2,c.0\n");
+    assert_expands(
+        "[avgpool] name=a\n[softmax]\n[conv] repeat=0\n"
+        "[conv] name=c input=a repeat=3 size=1+2*$index if=$index!=1\n[route] layers=c,c.1,input\n",
+        "[avgpool] name=a\n[softmax]\n[conv] name=c.0 input=a size=1\n[conv] name=c.2 size=5\n"
+        "[route] layers=c.2,c.0,-5\n");
 }
 
 static void offsets_count_sections_and_indices_count_layers(void **state) {

@@ -1,24 +1,55 @@
 /* nnc help: written from the same tables that drive the parsing. */
 #include "cli/help.h"
 
+#include "base/memory.h"
+#include "base/numbers.h"
 #include "base/suggest.h"
 #include "cli/arguments.h"
+#include "cli/reference.h"
 #include "layers/catalog.h"
 
-#include <strings.h>
+#include <stdlib.h>
+#include <string.h>
 
-enum { NAME_WIDTH = 20 };
+enum { NAME_WIDTH = 22, LINE_WIDTH = 100 };
+
+typedef struct {
+    bool markdown;
+} HelpFlags;
+
+static const Option flags[] = {
+    FLAG_OPTION(HelpFlags, markdown, .help = "print the reference page of all layers"),
+    END_OPTIONS,
+};
+
+/* Goes on from `column`, and breaks the text at spaces into lines that start at `indent`. */
+static void print_wrapped(const char *text, int column, int indent) {
+    while (*text) {
+        int word = (int)strcspn(text, " ");
+        if (column > indent && column + 1 + word > LINE_WIDTH) {
+            putchar('\n');
+            column = 0;
+        }
+        column += printf("%*s%.*s", MAX(indent - column, 1), "", word, text);
+        text += word + strspn(text + word, " ");
+    }
+    putchar('\n');
+}
+
+static void print_row(const char *prefix, const char *name, const char *text) {
+    print_wrapped(text, printf("  %s%s", prefix, name), NAME_WIDTH);
+}
 
 static void print_option(const Option *option, const char *prefix) {
-    int width = printf("  %s%s", prefix, option->key);
-    printf("%*s %s\n", width < NAME_WIDTH ? NAME_WIDTH - width : 0, "", option->help);
+    print_row(prefix, option->key, option->help);
     bool is_switch = *prefix && option->kind == OPTION_FLAG;
     bool is_plain_text = option->kind == OPTION_TEXT && !option->fallback_help && !option->required;
     if (is_switch || is_plain_text)
         return;
     OptionHelp help = option_describe(option);
-    printf("%*s   %s; %s%s\n", NAME_WIDTH, "", help.accepts,
-           option->required ? "" : "default: ", help.fallback);
+    char *values = format_text("%s; %s%s", help.accepts, option->required ? "" : "default: ", help.fallback);
+    print_wrapped(values, 0, NAME_WIDTH + 2);
+    free(values);
 }
 
 static void print_flags(const char *heading, const Option *table) {
@@ -44,17 +75,29 @@ static void print_keys(const Option *const *tables) {
         putchar('\n');
 }
 
+/* Down the columns, as ls does. */
+static void print_layer_names(void) {
+    int count = layer_type_count(), width = 0;
+    for (int i = 0; i < count; i++)
+        width = MAX(width, (int)strlen(layer_type_help(i).name) + 2);
+    int rows = (count - 1) / (LINE_WIDTH / width) + 1;
+    for (int row = 0; row < rows; row++) {
+        for (int i = row; i < count; i += rows)
+            printf("  %-*s", i + rows < count ? width - 2 : 0, layer_type_help(i).name);
+        putchar('\n');
+    }
+}
+
 static void print_overview(void) {
     puts("nnc trains and runs neural networks.\n\nusage: nnc COMMAND ARGUMENT ... [FLAG ...]\n\nCommands:");
     for (const Command *const *command = commands; *command; command++)
-        printf("  %-*s %s\n", NAME_WIDTH - 2, (*command)->name, (*command)->summary);
-    puts("\nSections of a cfg:");
-    printf("  %-*s %s\n", NAME_WIDTH - 2, "net", "the input, and how to train");
-    for (int i = 0; i < layer_type_count(); i++)
-        printf("  %-*s %s\n", NAME_WIDTH - 2, layer_type_help(i).name, layer_type_help(i).summary);
+        print_row("", (*command)->name, (*command)->summary);
+    puts("\nLayers (`nnc help layers` says what each does):");
+    print_layer_names();
     print_flags("Flags of every command", common_flags);
     puts("\nNNC_ISA=generic|avx2|avx512|neon in the environment caps the instruction set.\n"
-         "`nnc help NAME` describes a command or a section.");
+         "`nnc help NAME` describes a command or a layer, and `nnc help net` the keys for the input and "
+         "training.");
 }
 
 void print_help(const Command *command) {
@@ -76,7 +119,13 @@ static bool print_section_help(const char *topic, Suggestion *suggestion) {
         print_keys(net_section_tables);
         return true;
     }
+    if (strcasecmp(topic, "layers") == 0) {
+        for (int i = 0; i < layer_type_count(); i++)
+            print_row("", layer_type_help(i).name, layer_type_help(i).summary);
+        return true;
+    }
     suggestion_offer(suggestion, "net");
+    suggestion_offer(suggestion, "layers");
     for (int i = 0; i < layer_type_count(); i++) {
         LayerHelp layer = layer_type_help(i);
         if (strcasecmp(topic, layer.name) == 0 || (layer.alias && strcasecmp(topic, layer.alias) == 0)) {
@@ -94,6 +143,14 @@ static bool print_section_help(const char *topic, Suggestion *suggestion) {
 
 static int run(const Invocation *invocation, Error *error) {
     const char *topic = invocation->operand_count ? invocation->operands[0] : NULL;
+    if (((const HelpFlags *)invocation->flags)->markdown) {
+        if (!topic) {
+            print_layer_reference();
+            return STATUS_DONE;
+        }
+        error_set(error, (Place){0}, "--markdown covers all layers; leave out '%s'", topic);
+        return STATUS_USAGE;
+    }
     if (!topic || command_find(topic)) {
         print_help(topic ? command_find(topic) : NULL);
         return STATUS_DONE;
@@ -109,8 +166,10 @@ static int run(const Invocation *invocation, Error *error) {
 
 const Command help_command = {
     .name = "help",
-    .usage = "[COMMAND|LAYER|net]",
+    .usage = "[COMMAND|LAYER|layers|net] [--markdown]",
     .summary = "describe a command, a layer or the keys of [net]",
+    .flags = flags,
+    .flags_size = sizeof(HelpFlags),
     .max_operands = 1,
     .run = run,
 };

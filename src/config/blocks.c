@@ -1,7 +1,6 @@
 #include "config/blocks.h"
 
 #include "base/memory.h"
-#include "base/numbers.h"
 #include "base/suggest.h"
 #include "config/scope.h"
 
@@ -14,7 +13,7 @@ enum { MAX_DEPTH = 16, MAX_EXPANDED_SECTIONS = 20000 };
 static const char REQUIRED[] = "?";
 
 /* A use hands these on to each of its layers that lacks them. */
-static const char *const INHERITED_KEYS[] = {"learning_rate", "stopbackward"};
+static const char *const INHERITED_KEYS[] = {"learning_rate", "stopbackward", NULL};
 
 /* A section on its way to becoming layers. */
 typedef struct {
@@ -38,16 +37,9 @@ static bool is_wrapper(const Block *block) {
     return block->heading && block->section_count == 1 && !section_find(block->sections[0], "name");
 }
 
-static bool is_inherited(const char *key) {
-    for (int i = 0; i < COUNT_OF(INHERITED_KEYS); i++)
-        if (strcasecmp(key, INHERITED_KEYS[i]) == 0)
-            return true;
-    return false;
-}
-
 static bool use_takes(const Block *block, const char *key) {
     key = key_after_first(key) ? key_after_first(key) : key;
-    return section_find(block->heading, key) || key_is_structural(key) || is_inherited(key);
+    return section_find(block->heading, key) || key_is_structural(key) || word_is_among(key, INHERITED_KEYS);
 }
 
 /* A wrapper leaves other keys than its own to the section inside. A new name waits for the finished layer. */
@@ -82,8 +74,13 @@ static bool check_keys(const Section *section, const Section *definitions, const
 }
 
 static bool refers_to_layers(const Section *section, const char *key) {
-    return strcmp(key, "from") == 0 || strcmp(key, "share") == 0 || strcmp(key, "share_index") == 0 ||
+    return word_is_among(key, (const char *const[]){"from", "share", "share_index", NULL}) ||
            (strcmp(key, "layers") == 0 && strcmp(section->type, "route") == 0);
+}
+
+/* These layers read no previous one, and refuse input=. */
+static bool takes_no_input(const Section *section) {
+    return word_is_among(section->type, (const char *const[]){"input", "parameter", "route", NULL});
 }
 
 /* How the next layer refers to these: by name, or else by counting back. NULL after a failure. */
@@ -126,7 +123,9 @@ static bool add_layer(const Scope *scope, Step *step) {
     if (step->named)
         section_set(&layer, "name", step->path, place_of(section, "name"));
     const char *input = spell(scope, &(References){{step->layer}, 1});
-    if (input && step->layer != layer_count(scope) - 1)
+    bool needs_input = takes_no_input(section) ? section_find(section, "input") != NULL
+                                               : step->layer != layer_count(scope) - 1;
+    if (input && needs_input)
         section_set(&layer, "input", input, place_of(section, "input"));
     bool copied = input != NULL;
     for (int i = 0; copied && i < section->entry_count; i++)
@@ -159,7 +158,7 @@ static bool bind_parameters(const Scope *outer, const Step *use, Scope *inner) {
 static bool hand_on_keys(const Scope *scope, const Step *use, const Block *block, int first_layer) {
     for (int i = 0; i < use->section.entry_count; i++) {
         const Entry *entry = &use->section.entries[i];
-        if (!is_inherited(entry->key) || section_find(block->heading, entry->key))
+        if (!word_is_among(entry->key, INHERITED_KEYS) || section_find(block->heading, entry->key))
             continue;
         const char *value = scope_evaluate(scope, use->bindings, entry);
         for (int index = first_layer; value && index < layer_count(scope); index++) {

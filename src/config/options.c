@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/suggest.h"
 #include "base/text.h"
+#include "config/syntax.h"
 
 #include <float.h>
 #include <limits.h>
@@ -12,13 +13,6 @@
 
 /* Words for false are at even places. */
 static const char *const FLAG_WORDS[] = {"0", "1", "false", "true", "no", "yes", "off", "on", NULL};
-
-static int find_word(const char *const *words, const char *word) {
-    for (int i = 0; words[i]; i++)
-        if (strcasecmp(words[i], word) == 0)
-            return i;
-    return -1;
-}
 
 static void describe_range(const Option *option, const char *noun, char *text, size_t size) {
     if (option->max != 0)

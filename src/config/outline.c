@@ -10,12 +10,6 @@ enum { MAX_BLOCKS = 256 };
 static const char *const STRUCTURAL_KEYS[] = {"name", "input", "repeat", "if", NULL};
 static const char *const RESERVED_TYPES[] = {"net", "network", "block", "end", "constants", NULL};
 
-static bool is_among(const char *word, const char *const *words) {
-    while (*words && strcasecmp(*words, word) != 0)
-        words++;
-    return *words != NULL;
-}
-
 static const char *after(const char *prefix, const char *text) {
     return strncasecmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
 }
@@ -25,13 +19,13 @@ const char *key_after_first(const char *key) {
 }
 
 bool key_is_structural(const char *key) {
-    return is_among(key, STRUCTURAL_KEYS);
+    return word_is_among(key, STRUCTURAL_KEYS);
 }
 
 bool needs_expansion(const Config *written) {
     for (int i = 1; i < written->section_count; i++) {
         const Section *section = &written->sections[i];
-        if (after(BLOCK_PREFIX, section->type) || is_among(section->type, RESERVED_TYPES) ||
+        if (after(BLOCK_PREFIX, section->type) || word_is_among(section->type, RESERVED_TYPES) ||
             section_find(section, "repeat") || section_find(section, "if"))
             return true;
     }
@@ -63,7 +57,7 @@ static bool open_block(Outline *outline, const Section *heading, const char *nam
     if (earlier)
         return FAIL_AT(error, heading->place, "the block '%s' is defined on line %d too; rename one", name,
                        earlier->heading->place.line);
-    if (is_among(name, RESERVED_TYPES))
+    if (word_is_among(name, RESERVED_TYPES))
         return FAIL_AT(error, heading->place, "a block cannot be called '%s'", name);
     if (outline->block_count == MAX_BLOCKS)
         return FAIL_AT(error, heading->place, "too many blocks: the limit is %d", MAX_BLOCKS);

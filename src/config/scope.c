@@ -96,11 +96,10 @@ static bool resolve_number(const Scope *scope, double number, const Entry *entry
 }
 
 static bool resolve_name(const Scope *scope, const char *name, const Entry *entry, int *layer) {
-    char *full_name = format_text("%s%s", scope->path, name);
+    const char *full_name = expansion_keep(scope->expansion, format_text("%s%s", scope->path, name));
     const Label *label = find_label(scope->expansion, full_name);
-    free(full_name);
-    if (label) {
-        *layer = label->layer;
+    if (label || strcmp(full_name, "input") == 0) {
+        *layer = label ? label->layer : -1;
         return true;
     }
     Suggestion suggestion = {.typed = name};

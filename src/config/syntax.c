@@ -10,6 +10,13 @@ enum { MAX_SECTIONS = 10000, MAX_KEYS = 256 };
 
 const char COMMAND_LINE[] = "command line";
 
+int find_word(const char *const *words, const char *word) {
+    for (int i = 0; words[i]; i++)
+        if (strcasecmp(words[i], word) == 0)
+            return i;
+    return -1;
+}
+
 static size_t word_length(const char *text) {
     size_t length = 0;
     while (isalnum((unsigned char)text[length]) || text[length] == '_' || text[length] == '-')

@@ -18,6 +18,13 @@ struct Override {
     bool applied;
 };
 
+/* The word's index in a list that ends with NULL, or -1. Letter case does not matter. */
+int find_word(const char *const *words, const char *word);
+
+static inline bool word_is_among(const char *word, const char *const *words) {
+    return find_word(words, word) >= 0;
+}
+
 /* Adds the text's sections to an empty config. */
 bool parse_sections(Config *config, Text *text, Error *error);
 

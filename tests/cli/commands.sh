@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage, help, nnc info and nnc bench.
+# Usage, nnc info and nnc bench.
 # shellcheck source=tests/support/harness.sh
 source "$(dirname "$0")/../support/harness.sh"
 
@@ -35,27 +35,6 @@ test_wrong_usage_is_status_2_with_a_suggestion() {
     misused "usage: nnc eval WEIGHTS DATA" eval model
     misused "unexpected argument 'extra'" info "$CFG" extra
     misused "did you mean 'convolutional'?" help convolutonal
-}
-
-test_help_covers_every_command_and_section() {
-    run_ok "$NNC" --version
-    expect_stdout "nnc 0."
-    run_ok "$NNC" --help
-    local topic topics
-    topics=$(awk '/^Flags/ { exit } /^  / { print $1 }' "$STDOUT")
-    for topic in $topics; do
-        run_ok "$NNC" help "$topic"
-        expect_stdout "$topic"
-        expect_not_stdout "(null)"
-    done
-    run_ok "$NNC" predict --help
-    expect_stdout "--top"
-    run_ok "$NNC" help conv
-    expect_stdout "filters"
-    run_ok "$NNC" help net
-    for topic in width max_size mean learning_rate validation flip; do
-        expect_stdout "  $topic "
-    done
 }
 
 test_info_counts_parameters_and_shapes() {

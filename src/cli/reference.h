@@ -1,0 +1,4 @@
+#pragma once
+
+/* Writes docs/layers.md to standard output. */
+void print_layer_reference(void);
