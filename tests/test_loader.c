@@ -1,6 +1,7 @@
 /* Batches: their order, their augmentation, and what happens to unreadable samples. */
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "data/source.h"
 #include "support/data_files.h"
 
 #include <stdlib.h>
@@ -143,10 +144,9 @@ static void evaluation_gives_what_prediction_gives(void **state) {
         assert_int_equal(rig.batch.count, 7);
         for (int row = 0; row < 7; row++) {
             float expected[MAX_VALUES];
-            char *path = sample_name(&rig.dataset->splits[SPLIT_TRAIN].samples[5 + row]);
+            const char *path = rig.dataset->sources[SPLIT_TRAIN]->files.items[5 + row];
             assert_succeeds(preprocess_file(&preprocessing, path, expected, &rig.error), rig.error);
             assert_memory_equal(row_of(&rig, row), expected, sizeof expected);
-            free(path);
         }
     }
     rig_close(&rig);
@@ -176,7 +176,6 @@ static void training_replaces_an_unreadable_sample_and_says_so_once(void **state
     }
     assert_contains(recorded_notices(), "03.png: the file is empty");
     assert_null(strstr(strstr(recorded_notices(), "03.png") + 1, "03.png"));
-    assert_int_equal(loader_unreadable(rig.loader), 1);
     rig_close(&rig);
 }
 

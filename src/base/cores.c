@@ -84,3 +84,15 @@ int usable_cores(void) {
     long cores = known ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
     return (int)fmin((double)CLAMP(cores, 1, MAX_THREADS), ceil(cgroup_cpu_quota("")));
 }
+
+double usable_memory(void) {
+    double bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)getpagesize();
+    static const char *const limit_files[] = {"memory.max", "memory/memory.limit_in_bytes"};
+    for (int i = 0; i < COUNT_OF(limit_files); i++) {
+        double limit = 0;
+        double unused = 0;
+        read_numbers("/sys/fs/cgroup", limit_files[i], &limit, &unused);
+        bytes = limit > 0 ? fmin(bytes, limit) : bytes;
+    }
+    return bytes;
+}

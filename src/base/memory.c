@@ -21,13 +21,27 @@ void *allocate(size_t count, size_t size) {
     return or_abort(calloc(MAX(count, 1), size));
 }
 
-char *format_text(const char *format, ...) {
+__attribute__((format(printf, 1, 0))) static char *format_list(const char *format, va_list arguments) {
     char *text = NULL;
+    return or_abort(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
+char *format_text(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = format_list(format, arguments);
     va_end(arguments);
-    return or_abort(length < 0 ? NULL : text);
+    return text;
+}
+
+void append_text(char **text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *start = *text, *end = format_list(format, arguments);
+    va_end(arguments);
+    *text = format_text("%s%s", start ? start : "", end);
+    free(start);
+    free(end);
 }
 
 void *grow_by_one(void *array, size_t count, size_t size) {

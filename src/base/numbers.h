@@ -1,6 +1,9 @@
-/* Small integer arithmetic that every module needs. */
+/* Small arithmetic that every module needs. */
 #pragma once
 
+#include <float.h>
+#include <math.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
@@ -14,6 +17,14 @@ static inline int64_t divide_up(int64_t count, int64_t step) {
 
 static inline int64_t round_up(int64_t count, int64_t step) {
     return divide_up(count, step) * step;
+}
+
+/* It has no early exit, so that it vectorises. */
+static inline bool all_finite(const float *values, int64_t count) {
+    int strays = 0;
+    for (int64_t i = 0; i < count; i++)
+        strays |= !(fabsf(values[i]) <= FLT_MAX);
+    return !strays;
 }
 
 typedef struct {

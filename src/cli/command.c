@@ -58,6 +58,13 @@ int prediction_batch(const Model *model, const Device *device) {
     return (int)CLAMP(fitting, pool_threads(device->pool), MAX_BATCH);
 }
 
+int64_t count_parameters(const Net *net) {
+    int64_t count = 0;
+    for (int layer = 0; layer < net_layer_count(net); layer++)
+        count += net_layer_report(net, layer).parameters;
+    return count;
+}
+
 json_t *shape_json(Shape shape) {
     return json_pack("[i,i,i]", shape_channels(shape), shape_height(shape), shape_width(shape));
 }

@@ -45,6 +45,8 @@ Model *open_cfg_or_model(const Invocation *invocation, Error *error);
 /* How many samples to predict at once when there are plenty. */
 int prediction_batch(const Model *model, const Device *device);
 
+int64_t count_parameters(const Net *net);
+
 json_t *shape_json(Shape shape); /* [C, H, W] */
 json_t *layer_json(LayerReport layer);
 

@@ -10,11 +10,9 @@ typedef struct {
 } Totals;
 
 static bool measure(Model *model, Totals *totals, Error *error) {
-    for (int i = 0; i < net_layer_count(model->net); i++) {
-        LayerReport layer = net_layer_report(model->net, i);
-        totals->parameters += layer.parameters;
-        totals->flops += layer.forward_flops;
-    }
+    totals->parameters = count_parameters(model->net);
+    for (int i = 0; i < net_layer_count(model->net); i++)
+        totals->flops += net_layer_report(model->net, i).forward_flops;
     TrainSettings settings;
     if (!train_settings_read(&model->config->sections[0], &settings, error))
         return false;

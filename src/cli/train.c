@@ -77,15 +77,12 @@ static void show_review(void *context, const Run *run, const Evaluation *validat
 
 static void introduce(const Run *run, const Device *device) {
     const TrainSettings *settings = &run->stepper.settings;
-    int64_t parameters = 0;
-    for (int layer = 0; layer < net_layer_count(run->model->net); layer++)
-        parameters += net_layer_report(run->model->net, layer).parameters;
     char *data = dataset_text(run->dataset);
     char *augmentation = augmentation_text(&run->augmentation);
     fprintf(stderr, "data          %s\n", data);
     fprintf(stderr, "augmentation  %s\n", augmentation);
     fprintf(stderr, "net           input %s, %" PRId64 " parameters\n",
-            shape_text(net_input_shape(run->model->net)).text, parameters);
+            shape_text(net_input_shape(run->model->net)).text, count_parameters(run->model->net));
     fprintf(stderr, "length        %d steps of %d samples, %.3g epochs\n", settings->max_batches,
             settings->batch, (double)settings->max_batches * settings->batch / run_samples(run));
     fprintf(stderr, "device        %s, threads: %d\n", device->name, pool_threads(device->pool));

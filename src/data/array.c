@@ -1,10 +1,9 @@
 #include "data/array.h"
 
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "data/transform.h"
 
-#include <float.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -70,13 +69,6 @@ static Order find_order(const Npy *array, Shape input) {
 
 bool array_fits(const Npy *array, Shape input) {
     return find_order(array, input) != ORDER_NONE;
-}
-
-static bool all_finite(const float *values, int64_t count) {
-    int strays = 0;
-    for (int64_t i = 0; i < count; i++)
-        strays += !(fabsf(values[i]) <= FLT_MAX);
-    return strays == 0;
 }
 
 bool array_read_values(const Npy *array, int sample, Shape input, float *values, Error *error) {

@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { MAX_PIXELS = 16384 };
 
@@ -96,40 +97,33 @@ bool augmentation_read(Augmentation *augmentation, const Section *net, const Pre
     return true;
 }
 
-/* Takes over `part`. */
-static void mention(char **text, char *part) {
-    char *longer = *text ? format_text("%s, %s", *text, part) : format_text("%s", part);
-    free(*text);
-    free(part);
-    *text = longer;
-}
-
-static void mention_factor(char **text, const char *name, float factor) {
+static void mention_factor(char **list, const char *name, float factor) {
     if (factor != 1)
-        mention(text,
-                format_text("%s x%.2f to %.2f", name, MIN(factor, 1 / factor), MAX(factor, 1 / factor)));
+        append_text(list, ", %s x%.2f to %.2f", name, MIN(factor, 1 / factor), MAX(factor, 1 / factor));
 }
 
 char *augmentation_text(const Augmentation *augmentation) {
-    char *text = NULL;
+    char *list = NULL;
     if (augmentation->max_crop > 0)
-        mention(&text, format_text("crop from a short side of %d to %d px", augmentation->min_crop,
-                                   augmentation->max_crop));
-    mention_factor(&text, "aspect", augmentation->aspect);
+        append_text(&list, ", crop from a short side of %d to %d px", augmentation->min_crop,
+                    augmentation->max_crop);
+    mention_factor(&list, "aspect", augmentation->aspect);
     if (augmentation->angle > 0)
-        mention(&text, format_text("angle up to %g degrees", augmentation->angle));
+        append_text(&list, ", angle up to %g degrees", augmentation->angle);
     if (augmentation->hue > 0)
-        mention(&text, format_text("hue up to %g", augmentation->hue));
-    mention_factor(&text, "saturation", augmentation->saturation);
-    mention_factor(&text, "exposure", augmentation->exposure);
+        append_text(&list, ", hue up to %g", augmentation->hue);
+    mention_factor(&list, "saturation", augmentation->saturation);
+    mention_factor(&list, "exposure", augmentation->exposure);
     if (augmentation->flip)
-        mention(&text, format_text("flip"));
+        append_text(&list, ", flip");
     if (augmentation->shift > 0)
-        mention(&text, format_text("shift up to %d px%s", augmentation->shift,
-                                   augmentation->reflect ? " (reflected)" : ""));
+        append_text(&list, ", shift up to %d px%s", augmentation->shift,
+                    augmentation->reflect ? " (reflected)" : "");
     if (augmentation->cutout > 0)
-        mention(&text, format_text("cutout %d px", augmentation->cutout));
+        append_text(&list, ", cutout %d px", augmentation->cutout);
     if (augmentation->mixup > 0)
-        mention(&text, format_text("mixup %g", augmentation->mixup));
-    return text ? text : format_text("none");
+        append_text(&list, ", mixup %g", augmentation->mixup);
+    char *text = format_text("%s", list ? list + strlen(", ") : "none");
+    free(list);
+    return text;
 }

@@ -1,14 +1,13 @@
 #include "data/cache.h"
 
+#include "base/cores.h"
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "base/text.h"
 
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 struct Cache {
     _Atomic(const Image *) *pictures;
@@ -16,25 +15,6 @@ struct Cache {
     size_t budget;
     atomic_size_t used;
 };
-
-/* The machine's, or the container's limit if that is less. */
-static double usable_memory(void) {
-    static const char *const limit_files[] = {"/sys/fs/cgroup/memory.max",
-                                              "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
-    double bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)getpagesize();
-    for (int i = 0; i < COUNT_OF(limit_files); i++) {
-        Text text;
-        Error ignored;
-        if (!text_load(&text, limit_files[i], 64, &ignored))
-            continue;
-        const char *line = text_next_line(&text);
-        double limit = 0;
-        if (line && text_to_number(line, &limit))
-            bytes = MIN(bytes, limit);
-        text_close(&text);
-    }
-    return bytes;
-}
 
 size_t cache_budget(int mebibytes) {
     if (mebibytes >= 0)

@@ -162,11 +162,8 @@ char *dataset_text(const Dataset *dataset) {
     for (int split = 0; split < SPLIT_COUNT; split++) {
         if (dataset->splits[split].count == 0)
             continue;
-        char *longer =
-            format_text("%s%s %d %s%s", text, separator, dataset->splits[split].count, split_names[split],
-                        split == SPLIT_VALIDATION && dataset->held_out ? " (held out)" : "");
-        free(text);
-        text = longer;
+        append_text(&text, "%s %d %s%s", separator, dataset->splits[split].count, split_names[split],
+                    split == SPLIT_VALIDATION && dataset->held_out ? " (held out)" : "");
         separator = ",";
     }
     return text;

@@ -69,7 +69,5 @@ bool dataset_adopt_classes(Dataset *dataset, char *const *names, int count, Erro
 /* Moves a share of each class from training to validation, unless there is a validation split already. */
 void dataset_hold_out(Dataset *dataset, const DataSettings *settings);
 
-/* Such as "class folders, 10 classes: 630 train, 70 val (held out), 372 test". The caller frees both. */
+/* Such as "class folders, 10 classes: 630 train, 70 val (held out), 372 test". The caller frees it. */
 char *dataset_text(const Dataset *dataset);
-/* The file's path, or such as "x_train.npy[12]". */
-char *sample_name(const Sample *sample);

@@ -2,18 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-
-/* A list of strings that it owns. */
-typedef struct {
-    char **items;
-    int count;
-} Names;
-
-void names_add(Names *names, const char *name);
-void names_sort(Names *names);
-void names_free(Names *names);
-/* The index of that name in a sorted list, or -1. */
-int names_find(const Names *names, const char *name);
+#include "base/names.h"
 
 /* The names directly inside one folder. Symbolic links count as what they point to. */
 typedef struct {

@@ -106,10 +106,6 @@ void loader_destroy(Loader *loader) {
     free(loader);
 }
 
-int loader_unreadable(const Loader *loader) {
-    return loader->reported_count;
-}
-
 static Random stream(const Loader *loader, RandomUse use, int64_t index) {
     return random_stream((uint64_t)loader->settings.seed, use, (uint64_t)index);
 }

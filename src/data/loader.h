@@ -40,6 +40,3 @@ typedef struct {
 
 /* Loads positions `position` to `position + size - 1`, so the next batch is always at `position + size`. */
 bool loader_fill(Loader *loader, int64_t position, Batch *batch, Error *error);
-
-/* How many samples have proved unreadable so far. */
-int loader_unreadable(const Loader *loader);

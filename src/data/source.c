@@ -1,6 +1,5 @@
 #include "data/source.h"
 
-#include "base/memory.h"
 #include "data/array.h"
 
 #include <fcntl.h>
@@ -17,12 +16,6 @@ void source_destroy(Source *source) {
 
 bool source_holds_pictures(const Source *source) {
     return !source->array.items || array_holds_pictures(&source->array);
-}
-
-char *sample_name(const Sample *sample) {
-    const Source *source = sample->source;
-    return source->array.items ? format_text("%s[%d]", source->array.path, sample->index)
-                               : format_text("%s", source->files.items[sample->index]);
 }
 
 bool sample_read_picture(const Sample *sample, Size enough, Image *picture, Error *error) {

@@ -1,5 +1,6 @@
 #include "formats/npy.h"
 
+#include "base/cores.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 
@@ -128,8 +129,7 @@ bool npy_allocate(Npy *array, Error *error) {
     double bytes = 0;
     if (!measure(array, &bytes, error))
         return false;
-    bool could_fit = bytes < (double)sysconf(_SC_PHYS_PAGES) * (double)getpagesize();
-    array->items = array->memory = could_fit ? malloc((size_t)bytes) : NULL;
+    array->items = array->memory = bytes < usable_memory() ? malloc((size_t)bytes) : NULL;
     return array->items || REFUSE(array, error, "not enough memory for shape %s", npy_shape_text(array).text);
 }
 

@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/numbers.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -45,13 +45,6 @@ void predictor_destroy(Predictor *predictor) {
     clear_slots(predictor);
     free(predictor->slots);
     free(predictor);
-}
-
-static bool all_finite(const float *values, int64_t count) {
-    bool finite = true;
-    for (int64_t i = 0; i < count; i++)
-        finite &= isfinite(values[i]) != 0;
-    return finite;
 }
 
 static void load_slot(void *context, int row, int thread) {

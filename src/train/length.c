@@ -51,12 +51,10 @@ static void scale_key(Section *net, const char *key, const double *numbers, int 
     const Entry *entry = section_find(net, key);
     if (!entry || overridden(net, key) || count == 0)
         return;
-    char *text = format_text("%s", "");
+    char *text = NULL;
     for (int i = 0; i < count; i++) {
         double scaled = numbers[i] > 0 ? CLAMP(round(numbers[i] * factor), 1, INT_MAX) : numbers[i];
-        char *longer = format_text("%s%s%.0f", text, i > 0 ? "," : "", scaled);
-        free(text);
-        text = longer;
+        append_text(&text, "%s%.0f", i > 0 ? "," : "", scaled);
     }
     section_set(net, key, text, entry->place);
     free(text);

@@ -97,10 +97,8 @@ static bool present(Run *run, Error *error) {
     if (!checkpoint_present(run, error))
         return false;
     const Parameters *parameters = net_parameters(run->model->net);
-    for (int64_t i = 0; i < parameters->floats; i++)
-        if (!isfinite(parameters->values[i]))
-            return diverged(run, "a batch-norm statistic", error);
-    return true;
+    return all_finite(parameters->values, parameters->floats) ||
+           diverged(run, "a batch-norm statistic", error);
 }
 
 /* Saves between reviews. Until there has been one, this is also the best model there is. */
