@@ -50,7 +50,7 @@ static void a_line_may_hold_several_keys(void **state) {
     (void)state;
     assert_text_and_destroy(
         parse("[net] a=1\tb = -1, 2  c=two words # d=4\ne=5#f=6\ng=7 ; h=8\ni=1;2 j=x == y\n"
-              "[avgpool]k=9\n[softmax] ; l=10"),
+              "[avgpool]\u00a0k=9\u00a0#\n[softmax] ; l=10"),
         "[net]\na=1\nb=-1, 2\nc=two words\ne=5\ng=7\ni=1;2\nj=x == y\n\n[avgpool]\nk=9\n\n[softmax]\n");
 }
 

@@ -220,6 +220,7 @@ static void mistakes_are_refused_with_their_lines(void **state) {
         {"[conv] repeat=5\n[route] layers=-3", "a.cfg:3: 'layers' has -3, which is no earlier layer"},
         {"[conv] repeat=2\n[route] layers=2", "'layers' has 2, which is no earlier layer"},
         {"[conv] name=a repeat=1\n[conv] name=a", "a.cfg:3: the name 'a' is in use on line 2"},
+        {"[block a]\n[end]\n[a] name=x repeat 2", "a.cfg:4: the name 'x repeat 2' has a blank"},
         {"[conv] if=1 input=-1,-1", "input= takes one layer"},
         {"[conv] if=1 first_size=3", "first_size needs repeat="},
         {"[conv] repeat=-1", "repeat must be a whole number"},

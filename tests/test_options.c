@@ -89,6 +89,7 @@ static void bad_values_are_refused_with_their_line(void **state) {
         {"filters=2.5", "not '2.5'"},
         {"filters=32x", "not '32x'"},
         {"filters=1,000", "without a comma"},
+        {"filters=\"8\"", "without quotes"},
         {"filters=4294967297", "too large"},
         {"filters=1\nstride=65", "a.cfg:3: stride must be a whole number from 1 to 64"},
         {"filters=1\nprobability=0,5", "with a point"},

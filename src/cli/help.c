@@ -77,7 +77,7 @@ static void print_keys(const Option *const *tables) {
 
 /* Down the columns, as ls does. */
 static void print_layer_names(void) {
-    int count = layer_type_count(), width = 0;
+    int count = layer_type_count(), width = 2;
     for (int i = 0; i < count; i++)
         width = MAX(width, (int)strlen(layer_type_help(i).name) + 2);
     int rows = (count - 1) / (LINE_WIDTH / width) + 1;

@@ -34,7 +34,7 @@ static const Block *block_of(const Scope *scope, const Section *section) {
 
 /* The name of such a block's use passes to its section. */
 static bool is_wrapper(const Block *block) {
-    return block->heading && block->section_count == 1 && !section_find(block->sections[0], "name");
+    return block->heading && block->section_count == 1 && !section_find(&block->sections[0], "name");
 }
 
 static bool use_takes(const Block *block, const char *key) {
@@ -303,8 +303,11 @@ static bool expand_step(const Scope *scope, Step *step) {
 /* Expands the section at the scope's position. */
 static bool expand_section(Scope *scope, const Step *use) {
     Expansion *expansion = scope->expansion;
-    const Section *written = scope->block->sections[scope->position];
+    const Section *written = &scope->block->sections[scope->position];
     const Entry *name = section_find(written, "name");
+    if (name && strpbrk(name->value, " \t"))
+        return FAIL_AT(expansion->error, ((Place){scope->trail, name->place.line}),
+                       "the name '%.60s' has a blank; is an = missing?", name->value);
     Step step = {section_copy(written, scope->trail), use->path, use->named, scope->bindings,
                  scope->outputs[scope->position]};
     if (!is_wrapper(scope->block)) {
@@ -363,7 +366,7 @@ bool expand_blocks(Config *config, Error *error) {
     bool expanded = outline_read(&expansion.outline, config->written, error) &&
                     bind_globals(&scope, &constants) && expand_sections(&scope, &net);
     if (expanded && net.layer != layer_count(&scope) - 1)
-        expanded = FAIL_AT(error, scope.block->sections[scope.position - 1]->place,
+        expanded = FAIL_AT(error, scope.block->sections[scope.position - 1].place,
                            "this section is skipped, and would pass on another layer than the last; "
                            "end the net with a [route] to that layer");
     section_free(&constants);

@@ -112,6 +112,8 @@ static bool parse_value(const Option *option, const char *value, void *target) {
 
 static const char *remedy(const Option *option, const char *value, Suggestion *suggestion) {
     double number = 0;
+    if (*value == '"' || *value == '\'')
+        return "; write it without quotes";
     if (option->kind == OPTION_FLOAT && strchr(value, ','))
         return "; write decimals with a point, not a comma";
     if (option->kind == OPTION_INT && strchr(value, ','))

@@ -100,7 +100,7 @@ bool outline_read(Outline *outline, const Config *written, Error *error) {
                 return false;
             current = &outline->main;
         } else if (!is_constants) {
-            APPEND(current->sections, current->section_count, section);
+            APPEND(current->sections, current->section_count, *section);
         } else if (!set_constants(outline, section, error)) {
             return false;
         }
@@ -111,7 +111,7 @@ bool outline_read(Outline *outline, const Config *written, Error *error) {
 
 void outline_free(Outline *outline) {
     for (int i = 0; i < outline->block_count; i++)
-        free((void *)outline->blocks[i].sections);
-    free((void *)outline->main.sections);
+        free(outline->blocks[i].sections);
+    free(outline->main.sections);
     free(outline->blocks);
 }

@@ -6,7 +6,7 @@
 typedef struct {
     const char *name;
     const Section *heading; /* its keys are the parameters */
-    const Section **sections;
+    Section *sections;      /* they share their text with the config */
     int section_count;
 } Block;
 

@@ -105,7 +105,7 @@ static bool resolve_name(const Scope *scope, const char *name, const Entry *entr
     Suggestion suggestion = {.typed = name};
     suggestion_offer(&suggestion, BLOCK_INPUT);
     for (int i = 0; i < scope->position; i++) {
-        const Entry *other = section_find(scope->block->sections[i], "name");
+        const Entry *other = section_find(&scope->block->sections[i], "name");
         if (other)
             suggestion_offer(&suggestion, other->value);
     }

@@ -131,10 +131,17 @@ static bool parse_line(Config *config, char *line, Place place, Error *error) {
     return parse_entries(&config->sections[config->section_count - 1], line, place, error);
 }
 
+/* A cfg that was copied from a web page has them. */
+static char *replace_no_break_spaces(char *line) {
+    for (char *space = strstr(line, "\xc2\xa0"); space; space = strstr(space, "\xc2\xa0"))
+        space[0] = space[1] = ' ';
+    return line;
+}
+
 bool parse_sections(Config *config, Text *text, Error *error) {
     text->place.file = config->file;
     for (char *line = text_next_line(text); line; line = text_next_line(text)) {
-        line = text_trim(line);
+        line = text_trim(replace_no_break_spaces(line));
         if (!is_blank_or_comment(line) && !parse_line(config, line, text->place, error))
             return false;
     }
