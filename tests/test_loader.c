@@ -111,9 +111,9 @@ static void bytes_depend_on_seed_and_position_alone(void **state) {
     (void)state;
     write_noise_set();
     scratch_text("noise/1/broken.png", "");
-    const char *recipes[] = {
-        "min_crop=8 max_crop=14 aspect=.75 angle=20 hue=.1 saturation=1.5 exposure=1.5 mixup=1",
-        "resize=letterbox flip=1 shift=2 cutout=3 exposure=2 mean=.5"};
+    const char *recipes[] = {"min_crop=8 max_crop=14 aspect=.75 angle=20 hue=.1 saturation=1.5 exposure=1.5 "
+                             "mixup=1 cutmix=1 mosaic=1",
+                             "resize=letterbox flip=1 shift=2 cutout=3 exposure=2 mean=.5"};
     const char *variants[] = {"cache_mib=0", "cache_mib=1", "seed=1"};
     for (int i = 0; i < COUNT_OF(recipes) * COUNT_OF(variants); i++) {
         char *keys = format_text("%s %s", recipes[i / 3], variants[i % 3]);
@@ -297,14 +297,18 @@ static void mixup_blends_inputs_and_targets_alike(void **state) {
 }
 
 /* Red counts columns and green rows, so a crop's corners tell where it was taken and at what scale. */
-static void crops_span_their_sizes_and_stay_inside_the_picture(void **state) {
-    (void)state;
+static void write_ramp_set(void) {
     Image ramp = noise_image(128, 64, 3, 0);
     for (size_t i = 0; i < image_bytes(&ramp); i++)
         ramp.pixels[i] = (uint8_t)(i % 3 == 0 ? i / 3 % 128 * 2 : i % 3 == 1 ? i / 3 / 128 * 2 : 255);
     write_pnm("ramp/a/1.ppm", &ramp);
     write_pnm("ramp/b/1.ppm", &ramp);
     image_free(&ramp);
+}
+
+static void crops_span_their_sizes_and_stay_inside_the_picture(void **state) {
+    (void)state;
+    write_ramp_set();
     Rig rig = rig_open("ramp", image_shape(1, 3, 8, 8), "max_crop=16", TRAIN, 1);
     fill(&rig, 0, MAX_ROWS);
     float least = INFINITY, most = 0, leftmost = 1, rightmost = 0;
@@ -360,6 +364,65 @@ static void impossible_requests_are_refused(void **state) {
     }
 }
 
+static void validation_needs_a_readable_sample(void **state) {
+    (void)state;
+    write_counting_set("all_bad", 4, 0xf);
+    Rig rig = rig_open("all_bad", image_shape(1, 1, 2, 2), "", VALIDATE, 2);
+    assert_false(try_fill(&rig, 0, 4));
+    assert_contains(rig.error.message, "4 so far of 4");
+    rig_close(&rig);
+}
+
+static void aspect_distorts_both_ways_and_leaves_no_bars(void **state) {
+    (void)state;
+    write_ramp_set();
+    static const char *const recipes[] = {"aspect=3", "aspect=3 max_crop=8"};
+    for (int i = 0; i < COUNT_OF(recipes); i++) {
+        Rig rig = rig_open("ramp", image_shape(1, 3, 8, 8), recipes[i], TRAIN, 1);
+        fill(&rig, 0, MAX_ROWS);
+        float least = INFINITY, most = 0;
+        for (int row = 0; row < MAX_ROWS; row++) {
+            const float(*pixels)[8][3] = (const void *)row_of(&rig, row);
+            assert_true(pixels[0][0][2] == 1 && pixels[7][7][2] == 1);
+            float ratio = (pixels[1][6][0] - pixels[1][1][0]) / (pixels[6][1][1] - pixels[1][1][1]);
+            least = fminf(least, ratio), most = fmaxf(most, ratio);
+        }
+        assert_float_equal(1 / least, 3, 0.4);
+        assert_float_equal(most, 3, 0.4);
+        rig_close(&rig);
+    }
+}
+
+static void mixed_targets_follow_the_pixels(void **state) {
+    (void)state;
+    write_flat("shades/black/0.pgm", 0);
+    write_flat("shades/white/0.pgm", 255);
+    /* A patch shows when its sample is of the other class: one in two for cutmix, and 7 in 8 for mosaic. */
+    static const struct {
+        const char *keys;
+        float mixed;
+    } cases[] = {{"cutmix=1", 1 / 4.0F},
+                 {"mosaic=1", 7 / 16.0F},
+                 {"cutmix=1 mosaic=1", 11 / 32.0F},
+                 {"mosaic=1 mixup=1", 23 / 32.0F}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        Rig rig = rig_open("shades", image_shape(1, 3, 6, 10), cases[i].keys, TRAIN, 2);
+        fill(&rig, 0, MAX_ROWS);
+        float mixed = 0;
+        for (int row = 0; row < MAX_ROWS; row++) {
+            const float *target = rig.batch.targets + (ptrdiff_t)2 * row;
+            float white = 0;
+            for (int value = 0; value < rig.values; value++)
+                white += row_of(&rig, row)[value] / (float)rig.values;
+            assert_float_equal(target[1], white, 1e-4);
+            assert_float_equal(target[0] + target[1], 1, 1e-6);
+            mixed += target[0] > 0 && target[1] > 0 ? 1.0F / MAX_ROWS : 0;
+        }
+        assert_float_equal(mixed, cases[i].mixed, 0.07);
+        rig_close(&rig);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_epoch_is_a_fresh_permutation),
@@ -375,6 +438,9 @@ int main(void) {
         cmocka_unit_test(crops_span_their_sizes_and_stay_inside_the_picture),
         cmocka_unit_test(the_description_says_what_takes_effect),
         cmocka_unit_test(impossible_requests_are_refused),
+        cmocka_unit_test(validation_needs_a_readable_sample),
+        cmocka_unit_test(aspect_distorts_both_ways_and_leaves_no_bars),
+        cmocka_unit_test(mixed_targets_follow_the_pixels),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

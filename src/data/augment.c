@@ -19,20 +19,23 @@ static int64_t whole_pixels(double length) {
     return MAX(llround(length), 1);
 }
 
+/* A picture that is to be narrower grows taller instead, so that it covers all that it covered before. */
+static Placement distort(Placement placement, double aspect, Size net) {
+    int64_t width = whole_pixels((double)placement.width / MIN(aspect, 1));
+    int64_t height = whole_pixels((double)placement.height * MAX(aspect, 1));
+    return (Placement){(net.width - width) / 2, (net.height - height) / 2, width, height};
+}
+
 static Placement draw_placement(const Augmentation *augmentation, const Preprocessing *preprocessing,
                                 Size picture, Random *random) {
     Size net = preprocessing_size(preprocessing);
     double aspect = random_factor(random, augmentation->aspect);
-    if (augmentation->max_crop == 0) {
-        Placement placement = preprocess_placement(preprocessing, picture);
-        placement.width = whole_pixels((double)placement.width / aspect);
-        placement.left = (net.width - placement.width) / 2;
-        return placement;
-    }
+    if (augmentation->max_crop == 0)
+        return distort(preprocess_placement(preprocessing, picture), aspect, net);
+    double width = picture.width / aspect;
     double zoom = (double)random_between(random, augmentation->min_crop, augmentation->max_crop) /
-                  MIN(picture.height, aspect * picture.width);
-    Placement placement = {0, 0, whole_pixels(picture.width * zoom / aspect),
-                           whole_pixels(picture.height * zoom)};
+                  MIN(picture.height, width);
+    Placement placement = {0, 0, whole_pixels(width * zoom), whole_pixels(picture.height * zoom)};
     placement.left = random_between(random, 0, net.width - placement.width);
     placement.top = random_between(random, 0, net.height - placement.height);
     return placement;
@@ -145,26 +148,4 @@ void augment_cutout(const Augmentation *augmentation, Random *random, Shape shap
     for (int64_t y = rows.first; y < rows.first + rows.count; y++)
         memset(values + (y * width + columns.first) * channels, 0,
                (size_t)(columns.count * channels) * sizeof *values);
-}
-
-/* Beta(alpha, alpha), by Johnk's method. */
-static float random_beta(Random *random, double alpha) {
-    for (;;) {
-        double one = pow(random_uniform(random, 0, 1), 1 / alpha);
-        double other = pow(random_uniform(random, 0, 1), 1 / alpha);
-        if (one + other == 0) /* so small an alpha leaves nothing between the ends */
-            return 0;
-        if (one + other <= 1)
-            return (float)(one / (one + other));
-    }
-}
-
-float augment_mix(const Augmentation *augmentation, Random *random, Shape shape, const float *other,
-                  float *values) {
-    float share = random_beta(random, augmentation->mixup);
-    share = MIN(share, 1 - share); /* so that an epoch still shows every sample */
-    int64_t count = shape_count(shape);
-    for (int64_t i = 0; i < count; i++)
-        values[i] += share * (other[i] - values[i]);
-    return share;
 }

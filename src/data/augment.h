@@ -1,6 +1,7 @@
 /* Random changes to training samples. Each is off unless its [net] key is given. */
 #pragma once
 
+#include "base/numbers.h"
 #include "base/random.h"
 #include "data/preprocess.h"
 
@@ -13,6 +14,7 @@ typedef struct {
     bool reflect;
     int cutout;
     float mixup;
+    bool cutmix, mosaic;
 } Augmentation;
 
 extern const Option augmentation_options[];
@@ -44,3 +46,16 @@ void augment_cutout(const Augmentation *augmentation, Random *random, Shape shap
 /* Blends `other` into `values`, and returns the share that is other's. */
 float augment_mix(const Augmentation *augmentation, Random *random, Shape shape, const float *other,
                   float *values);
+
+/* A rectangle that cutmix or mosaic takes from another sample. */
+typedef struct {
+    Range columns, rows;
+} Patch;
+
+enum { MAX_PATCHES = 3 };
+
+/* Returns how many there are, which is often none. They do not overlap. */
+int augment_draw_patches(const Augmentation *augmentation, Random *random, Shape shape,
+                         Patch patches[MAX_PATCHES]);
+/* Returns the share of the picture that it covers. */
+float augment_paste(Patch patch, Shape shape, const float *other, float *values);

@@ -31,6 +31,9 @@ const Option augmentation_options[] = {
                .help = "zero a random square with this side, in pixels"),
     FLOAT_OPTION(Augmentation, mixup, .max = 4,
                  .help = "blend each sample with another, by a share drawn from Beta(mixup, mixup)"),
+    FLAG_OPTION(Augmentation, cutmix, .help = "paste a rectangle of another sample into half of the samples"),
+    FLAG_OPTION(Augmentation, mosaic,
+                .help = "join half of the samples with three others, a corner from each"),
     END_OPTIONS,
 };
 
@@ -69,7 +72,8 @@ static bool check_against_input(const Augmentation *augmentation, const Section 
                                 Error *error) {
     if (!input.channels_last) {
         bool needs_images = augmentation_reframes(augmentation) || augmentation_recolours(augmentation) ||
-                            augmentation_moves(augmentation) || augmentation->cutout > 0;
+                            augmentation_moves(augmentation) || augmentation->cutout > 0 ||
+                            augmentation->cutmix || augmentation->mosaic;
         return !needs_images ||
                FAIL_AT(error, net->place,
                        "the input is not an image, so mixup is its only possible augmentation");
@@ -123,6 +127,10 @@ char *augmentation_text(const Augmentation *augmentation) {
         append_text(&list, ", cutout %d px", augmentation->cutout);
     if (augmentation->mixup > 0)
         append_text(&list, ", mixup %g", augmentation->mixup);
+    if (augmentation->cutmix)
+        append_text(&list, ", cutmix");
+    if (augmentation->mosaic)
+        append_text(&list, ", mosaic");
     char *text = format_text("%s", list ? list + strlen(", ") : "none");
     free(list);
     return text;

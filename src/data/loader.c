@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 enum {
     MAX_TRIES = 64,            /* to find a readable sample for one row */
@@ -25,6 +26,7 @@ struct Loader {
 
     int *order; /* of `epoch`, when shuffling */
     int64_t epoch;
+    long disk_reads; /* of the process, as of the last batch */
 
     _Atomic(char *) *problems; /* for each sample of the split: why it is unreadable, or NULL */
     bool *reported;
@@ -156,26 +158,46 @@ static void add_target(const Job *job, int row, int sample, float share) {
                             loader->pipeline.split->samples[sample].label] += share;
 }
 
-static int fill_row(const Job *job, int row, float *scratch, float *other) {
+/* Where a thread makes up one row. */
+typedef struct {
+    float *input, *scratch, *other;
+} Workspace;
+
+static int load_partner(Loader *loader, Random *random, Workspace space) {
+    int partner = (int)random_below(random, loader->pipeline.split->count);
+    return load_sample(loader, partner, random, space.scratch, space.other);
+}
+
+/* Mixes other samples into the row's own, and gives each its share of the target. */
+static bool mix_row(const Job *job, int row, int sample, Workspace space) {
     Loader *loader = job->loader;
-    const Pipeline *pipeline = &loader->pipeline;
-    float *input = job->batch->inputs + row * loader->sample_values, partner_share = 0;
-    Random random = stream(loader, RANDOM_AUGMENT, job->position + row);
-    int sample = load_sample(loader, job->samples[row], &random, scratch, input);
-    if (sample == UNREADABLE)
-        return UNREADABLE;
-    if (pipeline->augmentation.mixup > 0) {
-        random = stream(loader, RANDOM_MIXUP, job->position + row);
-        int partner = (int)random_below(&random, pipeline->split->count);
-        partner = load_sample(loader, partner, &random, scratch, other);
-        if (partner == UNREADABLE)
-            return UNREADABLE;
-        partner_share =
-            augment_mix(&pipeline->augmentation, &random, pipeline->preprocessing.input, other, input);
-        add_target(job, row, partner, partner_share);
+    const Augmentation *augmentation = &loader->pipeline.augmentation;
+    Shape shape = loader->pipeline.preprocessing.input;
+    Random random = stream(loader, RANDOM_MIXUP, job->position + row);
+    int blended = augmentation->mixup > 0 ? load_partner(loader, &random, space) : sample;
+    if (blended == UNREADABLE)
+        return false;
+    float blend =
+        augmentation->mixup > 0 ? augment_mix(augmentation, &random, shape, space.other, space.input) : 0;
+    float uncovered = 1;
+    Patch patches[MAX_PATCHES];
+    for (int i = 0, count = augment_draw_patches(augmentation, &random, shape, patches); i < count; i++) {
+        int pasted = load_partner(loader, &random, space);
+        if (pasted == UNREADABLE)
+            return false;
+        float area = augment_paste(patches[i], shape, space.other, space.input);
+        add_target(job, row, pasted, area);
+        uncovered -= area;
     }
-    add_target(job, row, sample, 1 - partner_share);
-    return sample;
+    add_target(job, row, blended, uncovered * blend);
+    add_target(job, row, sample, uncovered * (1 - blend));
+    return true;
+}
+
+static int fill_row(const Job *job, int row, Workspace space) {
+    Random random = stream(job->loader, RANDOM_AUGMENT, job->position + row);
+    int sample = load_sample(job->loader, job->samples[row], &random, space.scratch, space.input);
+    return sample != UNREADABLE && mix_row(job, row, sample, space) ? sample : UNREADABLE;
 }
 
 static void fill_rows(void *context, int task, int thread) {
@@ -184,7 +206,8 @@ static void fill_rows(void *context, int task, int thread) {
     float *scratch = (float *)job->loader->scratch.data + 2 * stride * thread;
     Range rows = range_part(job->rows, 1, job->tasks, task);
     for (int row = (int)rows.first; row < rows.first + rows.count; row++) {
-        job->samples[row] = fill_row(job, row, scratch, scratch + stride);
+        float *input = job->batch->inputs + row * job->loader->sample_values;
+        job->samples[row] = fill_row(job, row, (Workspace){input, scratch, scratch + stride});
         if (row < job->next_rows)
             pipeline_read_ahead(&job->loader->pipeline, job->samples[job->rows + row]);
     }
@@ -193,6 +216,7 @@ static void fill_rows(void *context, int task, int thread) {
 /* Goes by the split's order, not by which thread came first. `stuck` says that some row found no sample. */
 static bool report_problems(Loader *loader, bool stuck, Error *error) {
     int count = loader->pipeline.split->count;
+    int most = loader->training ? MAX(count / 100, MIN(count / 4, 20)) : count - 1;
     const char *problem = NULL;
     for (int i = 0; i < count && (loader->reported_count < loader->found || (stuck && !problem)); i++) {
         problem = loader->problems[i] ? loader->problems[i] : problem;
@@ -202,14 +226,15 @@ static bool report_problems(Loader *loader, bool stuck, Error *error) {
             return FAIL(error, "%s", problem);
         notice("skipping %s", problem);
         loader->reported[i] = true;
-        if (++loader->reported_count > MAX(count / 100, MIN(count / 4, 20)) && loader->training) {
+        if (++loader->reported_count > most) {
             stuck = true;
             break;
         }
     }
-    return !stuck || FAIL_AT(error, ((Place){loader->dataset->path, 0}),
-                             "too many unreadable samples, %d so far of %d; repair or remove them",
-                             loader->found, count);
+    return !stuck ||
+           FAIL_AT(error, ((Place){loader->dataset->path, 0}),
+                   "too many unreadable samples in the %s split, %d so far of %d; repair or remove them",
+                   split_names[loader->pipeline.split - loader->dataset->splits], loader->found, count);
 }
 
 /* Moves the readable rows together, and returns their number. */
@@ -231,6 +256,16 @@ static int close_gaps(const Job *job) {
     return kept;
 }
 
+/* Asking for a small file ahead costs a fifth of loading it, in vain while the system has the files cached.
+ */
+static bool worth_reading_ahead(Loader *loader) {
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    long before = loader->disk_reads;
+    loader->disk_reads = usage.ru_inblock + usage.ru_majflt;
+    return loader->disk_reads != before;
+}
+
 bool loader_fill(Loader *loader, int64_t position, Batch *batch, Error *error) {
     int count = loader->pipeline.split->count;
     /* Reading ahead stops at the epoch's end, so that each order is drawn once. */
@@ -241,6 +276,8 @@ bool loader_fill(Loader *loader, int64_t position, Batch *batch, Error *error) {
                allocate(2 * (size_t)batch->size, sizeof(int)),
                .rows = (int)CLAMP(end - position, 0, batch->size),
                .next_rows = (int)CLAMP(end - position - batch->size, 0, batch->size)};
+    if (!worth_reading_ahead(loader))
+        job.next_rows = 0;
     int *samples = job.samples;
     for (int row = 0; row < job.rows + job.next_rows; row++)
         samples[row] = sample_at(loader, position + row);

@@ -24,7 +24,7 @@ Loader *loader_for_training(const LoaderSetup *setup, const Augmentation *augmen
 
 /*
  * The split in order, once. An unreadable sample is an error, or with `skip_unreadable` gets one notice and
- * is left out of its batch.
+ * is left out of its batch, unless all are unreadable.
  */
 Loader *loader_for_evaluation(const LoaderSetup *setup, bool skip_unreadable, Error *error);
 

@@ -95,7 +95,7 @@ static bool check_source(const Pipeline *pipeline, const Source *source, const c
         return FAIL_AT(
             error, ((Place){source->array.path, 0}),
             "only uint8 pictures can be cropped, turned or recoloured; save the array as uint8, or "
-            "keep to flip, shift, cutout and mixup");
+            "keep to flip, shift, cutout, mixup, cutmix and mosaic");
     return preprocess_check_array(preprocessing, &source->array, error);
 }
 
