@@ -14,14 +14,18 @@
 #include <string.h>
 
 typedef struct {
-    bool predict, layers;
+    bool predict, bare, layers;
     int batch;
     float seconds;
 } BenchFlags;
 
 static const Option flags_table[] = {
     FLAG_OPTION(BenchFlags, predict, .help = "time prediction instead of training"),
-    INT_OPTION(BenchFlags, batch, .min = 1, .fallback_help = "the cfg's, or 1 with --predict",
+    FLAG_OPTION(
+        BenchFlags, bare,
+        .help =
+            "time the layers alone, which need no loss: the inputs get gradients, and there is no update"),
+    INT_OPTION(BenchFlags, batch, .min = 1, .fallback_help = "the cfg's, or 1 with --predict or --bare",
                .help = "samples in a step"),
     FLOAT_OPTION(BenchFlags, seconds, .fallback = 3, .min = 0, .max = 3600,
                  .help = "how long to time steps for, after warming up"),
@@ -38,7 +42,8 @@ static const float IDLE_RATE = 1e-8F;
 
 typedef struct {
     Model *model;
-    Stepper stepper; /* its net is NULL when predicting */
+    Stepper stepper; /* its net is NULL when there is no update */
+    bool training, scored;
     int batch, passes;
 } Bench;
 
@@ -67,6 +72,12 @@ static bool prepare_training(Bench *bench, const BenchFlags *flags, Device *devi
     return true;
 }
 
+/* From 0 to 1, or with `indices` whole numbers below that. */
+static void fill_randomly(float *values, Shape shape, int indices, Random *random) {
+    for (int64_t i = 0, count = values ? shape_count(shape) : 0; i < count; i++)
+        values[i] = indices ? (float)random_below(random, indices) : random_uniform(random, 0, 1);
+}
+
 static bool prepare(Bench *bench, const BenchFlags *flags, Device *device, Error *error) {
     Net *net = bench->model->net;
     if (!bench->model->file) {
@@ -76,19 +87,31 @@ static bool prepare(Bench *bench, const BenchFlags *flags, Device *device, Error
     }
     bench->batch = MAX(flags->batch, 1);
     bench->passes = 1;
-    if (flags->predict ? !net_plan(net, NET_PREDICT, bench->batch, error)
-                       : !prepare_training(bench, flags, device, error))
+    bench->training = !flags->predict;
+    bench->scored = flags->bare;
+    if (flags->predict || flags->bare
+            ? !net_plan(net, flags->predict ? NET_PREDICT : NET_GRADIENTS, bench->batch, error)
+            : !prepare_training(bench, flags, device, error))
         return false;
     Random random = random_stream(SEED, RANDOM_SYNTHETIC, 0);
-    float *input = net_input(net);
-    for (int64_t i = 0, count = shape_count(net_input_shape(net)); i < count; i++)
-        input[i] = random_uniform(&random, 0, 1);
+    for (int i = 0; i < net_input_count(net); i++) {
+        NetInput input = net_input_at(net, i);
+        fill_randomly(input.values, input.shape, input.indices, &random);
+    }
+    for (int i = 0; flags->bare && i < net_output_count(net); i++) {
+        NetOutput output = net_output_at(net, i);
+        fill_randomly(output.gradient, output.shape, 0, &random);
+        fill_randomly(output.targets, output.target_shape, 0, &random);
+    }
     return true;
 }
 
 static bool take_step(Bench *bench, Error *error) {
     if (!bench->stepper.net) {
-        net_forward(bench->model->net, &(Pass){0});
+        Pass pass = {.scored = bench->scored, .loss_scale = 1};
+        net_forward(bench->model->net, &pass);
+        if (bench->training)
+            net_backward(bench->model->net, &pass);
         return true;
     }
     StepResult result;
@@ -117,7 +140,7 @@ static bool time_steps(Bench *bench, double seconds, int min_steps, Timing *timi
     *timing = (Timing){
         .steps = count,
         .passes = bench->passes,
-        .training = bench->stepper.net != NULL,
+        .training = bench->training,
         .median_seconds = (times[count / 2] + times[(count - 1) / 2]) / 2,
         .mean_seconds = (now - start) / count,
     };
@@ -184,7 +207,7 @@ static int run(const Invocation *invocation, Error *error) {
 
 const Command bench_command = {
     .name = "bench",
-    .usage = "CFG|WEIGHTS [key=value ...] [--predict] [--batch N] [--seconds S] [--layers]",
+    .usage = "CFG|WEIGHTS [key=value ...] [--predict] [--bare] [--batch N] [--seconds S] [--layers]",
     .summary = "time training steps, or predictions, on a random batch",
     .flags = flags_table,
     .flags_size = sizeof(BenchFlags),

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/numbers.h"
+#include "compute/view.h"
 #include "data/augment.h"
 #include "formats/json.h"
 #include "tasks/model_store.h"
@@ -66,7 +67,12 @@ int64_t count_parameters(const Net *net) {
 }
 
 json_t *shape_json(Shape shape) {
-    return json_pack("[i,i,i]", shape_channels(shape), shape_height(shape), shape_width(shape));
+    if (shape_is_image(shape))
+        return json_pack("[i,i,i]", shape_channels(shape), shape_height(shape), shape_width(shape));
+    json_t *sizes = json_array();
+    for (int axis = 1; axis < shape.rank; axis++)
+        json_array_append_new(sizes, json_integer(shape.sizes[axis]));
+    return sizes;
 }
 
 json_t *layer_json(LayerReport layer) {

@@ -20,6 +20,7 @@ const LayerType avgpool_layer = {
     .summary = "averages each channel over the whole image",
     .options = no_options,
     .state_size = sizeof(Resampling),
+    .takes_image = true,
     .setup = setup,
     .forward = resampling_forward,
     .backward = resampling_backward,

@@ -12,3 +12,4 @@ typedef struct {
 
 int layer_type_count(void);
 LayerHelp layer_type_help(int index);
+bool layer_type_has_gradient(int index);

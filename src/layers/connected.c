@@ -16,17 +16,18 @@ static bool setup(Layer *layer, const Setup *setup) {
     Connected *self = layer->state;
     Shape input = layer->inputs[0]->shape;
     int inputs = (int)shape_sample_count(input);
-    int pixels = inputs / shape_channels(input);
+    int pixels = shape_height(input) * shape_width(input);
     Slide single = slide_over(1, 1, 1, 1, 0);
     self->shape = (ConvolutionShape){shape_batch(input), inputs, self->output, 1, {single, single}};
     layer->shape = (Shape){2, {shape_batch(input), self->output}, false};
-    layer->streams = pixels == 1; /* an image's per-channel work does not line up with one long row */
+    /* The per-channel work of several rows does not line up with one long row. */
+    layer->streams = inputs == shape_channels(input);
     /* Pixels count as taps, so that files hold the weights for PyTorch's flattening. */
     return convolving_setup(layer, setup,
                             (Parameter){
                                 .shape = {2, {self->output, inputs}, false},
                                 .outputs = self->output,
-                                .inputs = shape_channels(input),
+                                .inputs = inputs / pixels,
                                 .taps = pixels,
                             });
 }

@@ -79,6 +79,7 @@ const LayerType convolutional_layer = {
     .options = options,
     .finish_options = weighted_finish_options,
     .state_size = sizeof(Convolutional),
+    .takes_image = true,
     .has_bias = true,
     .backward_needs_inputs = true,
     .setup = setup,

@@ -1,5 +1,7 @@
 #include "layers/convolving.h"
 
+#include <math.h>
+
 bool convolving_setup(Layer *layer, const Setup *setup, Parameter weights) {
     ConvolutionShape *shape = layer->state;
     shape->training = setup->training;
@@ -11,6 +13,7 @@ bool convolving_setup(Layer *layer, const Setup *setup, Parameter weights) {
     if (!layer_check_size(layer, setup->error))
         return false;
     weights.role = PARAMETER_WEIGHT;
+    weights.bound = sqrtf(2 / ((float)weights.inputs * (float)weights.taps)); /* as in darknet */
     layer_add_parameter(layer, setup, "weight", weights);
     ConvolutionBytes bytes = setup->device->backend->convolution_bytes(setup->device, shape);
     layer->workspace_bytes = bytes.workspace;
@@ -22,14 +25,14 @@ bool convolving_setup(Layer *layer, const Setup *setup, Parameter weights) {
 static Convolution convolution_of(const Layer *layer, const Call *call) {
     Convolution job = {
         .shape = *(const ConvolutionShape *)layer->state,
-        .weights = call->weights,
+        .weights = call->parameters[0].values,
         .input = call->inputs[0],
         .workspace = call->workspace,
         .output = call->output,
         .prepared = call->prepared,
         .output_gradient = call->output_gradient,
         .input_gradient = call->input_gradients[0],
-        .weight_gradient = call->weight_gradient,
+        .weight_gradient = call->parameters[0].gradient,
         .accumulate = call->accumulate,
     };
     /* A connected layer sees a whole image as one row. */

@@ -1,17 +1,18 @@
 /* What all layer types share. */
-#include "layers/layer.h"
-
 #include "base/memory.h"
-#include "base/numbers.h"
+#include "layers/list.h"
 
 #include <math.h>
 
 const Option layer_options[] = {
-    TEXT_OPTION(Layer, name,
-                .help = "names the layer's tensors in model files, and the layer in name.key=value"),
-    FLOAT_OPTION(Layer, learning_rate, .fallback = 1,
+    TEXT_OPTION(CommonOptions, name,
+                .help = "names the layer for other layers, in model files, and in name.key=value"),
+    TEXT_OPTION(CommonOptions, input, .fallback_help = "the previous layer",
+                .help = "the layer to read: a name, an index, a negative number to count back, or 'input'"),
+    FLOAT_OPTION(CommonOptions, learning_rate, .fallback = 1,
                  .help = "multiplies the learning rate; 0 freezes the layer"),
-    INT_OPTION(Layer, stopbackward, .help = "if not 0, freezes this layer and all before it"),
+    INT_OPTION(CommonOptions, stopbackward, .help = "if not 0, freezes this layer and all before it"),
+    FLOAT_OPTION(CommonOptions, loss_weight, .fallback = 1, .help = "multiplies the gradient of a loss"),
     END_OPTIONS,
 };
 
@@ -29,12 +30,15 @@ const Option weighted_finish_options[] = {
 
 const Option plain_finish_options[] = {ACTIVATION_OPTION(ACTIVATION_LINEAR), END_OPTIONS};
 
-bool layer_read_options(Layer *layer, Error *error) {
-    const LayerType *type = layer->type;
+bool layer_read(Layer *layer, Error *error) {
+    const LayerType *type = layer->type = layer_type_find(layer->section, error);
+    if (!type)
+        return false;
+    layer->state = allocate(1, type->state_size);
     const Option *const tables[] = {type->options, layer_options, type->finish_options, NULL};
     return options_check_keys(layer->section, tables, error) &&
            options_read(layer->section, type->options, layer->state, error) &&
-           options_read(layer->section, layer_options, layer, error) &&
+           options_read(layer->section, layer_options, &layer->common, error) &&
            (!type->finish_options ||
             options_read(layer->section, type->finish_options, &layer->finish, error));
 }
@@ -44,26 +48,60 @@ Place layer_place(const Layer *layer, const char *key) {
     return entry ? entry->place : layer->section->place;
 }
 
-bool layer_add_inputs(Layer *layer, const Setup *setup, const char *key, const Numbers *references) {
-    if (layer->input_count + references->count > MAX_INPUTS)
-        return FAIL_AT(setup->error, layer_place(layer, key), "a layer can have at most %d inputs",
-                       MAX_INPUTS);
-    for (int item = 0; item < references->count; item++) {
-        double reference = references->items[item];
-        double index = reference < 0 ? layer->index + reference : reference;
-        if (index != floor(index) || index < -1 || index >= layer->index)
+bool layer_read_axis(const Layer *layer, const Setup *setup, const char *key, int given, int rank,
+                     int *axis) {
+    if (given < -rank || given >= rank)
+        return FAIL_AT(setup->error, layer_place(layer, key),
+                       "%s= has %d, but there are %d axes with the batch; use %d to %d", key, given, rank,
+                       -rank, rank - 1);
+    *axis = given < 0 ? given + rank : given;
+    return true;
+}
+
+static bool check_whole(const Layer *layer, const Setup *setup, const char *key, const Numbers *given) {
+    for (const double *item = given->items; item < given->items + given->count; item++)
+        if (*item != floor(*item) || fabs(*item) > INT32_MAX)
             return FAIL_AT(setup->error, layer_place(layer, key),
-                           "'%s' has %g, which is no earlier layer; this is layer %d, counting from 0", key,
-                           reference, layer->index);
-        layer->inputs[layer->input_count++] = &setup->layers[(int)index];
+                           "%s= has %g, and takes only whole numbers up to %d", key, *item, INT32_MAX);
+    return true;
+}
+
+bool layer_read_axes(const Layer *layer, const Setup *setup, const char *key, const Numbers *given, int rank,
+                     int axes[MAX_RANK]) {
+    if (!check_whole(layer, setup, key, given))
+        return false;
+    bool seen[MAX_RANK] = {false};
+    for (int item = 0, axis = 0; item < given->count; item++) {
+        if (!layer_read_axis(layer, setup, key, (int)given->items[item], rank, &axis))
+            return false;
+        if (seen[axis])
+            return FAIL_AT(setup->error, layer_place(layer, key), "%s= has axis %d twice", key, axis);
+        seen[axis] = true;
+        axes[item] = axis;
     }
+    return true;
+}
+
+bool layer_read_shape(const Layer *layer, const Setup *setup, const char *key, const Numbers *given,
+                      int batch, Shape *shape) {
+    if (given->count >= MAX_RANK)
+        return FAIL_AT(setup->error, layer_place(layer, key), "%s= has %d sizes, and the limit is %d", key,
+                       given->count, MAX_RANK - 1);
+    if (!check_whole(layer, setup, key, given))
+        return false;
+    *shape = (Shape){given->count + 1, {batch}, false};
+    for (int item = 0; item < given->count; item++)
+        shape->sizes[item + 1] = (int)given->items[item];
     return true;
 }
 
 bool layer_check_size(const Layer *layer, Error *error) {
     double count = 1;
     for (int axis = 0; axis < layer->shape.rank; axis++)
-        count *= layer->shape.sizes[axis];
+        count *= fmax(layer->shape.sizes[axis], 0);
+    if (count == 0 || layer->shape.rank == 0)
+        return FAIL_AT(error, layer->section->place, "[%s] would give no values at all: a batch of %d x %s",
+                       layer->section->type, shape_batch(layer->shape), shape_text(layer->shape).text);
     if (count > MAX_TENSOR_VALUES || shape_height(layer->shape) > MAX_SIDE ||
         shape_width(layer->shape) > MAX_SIDE)
         return FAIL_AT(error, layer->section->place,
@@ -74,20 +112,23 @@ bool layer_check_size(const Layer *layer, Error *error) {
     return true;
 }
 
-void layer_add_parameter(Layer *layer, const Setup *setup, const char *suffix, Parameter parameter) {
-    ParameterList *parameters = setup->parameters;
-    if (layer->first_parameter + layer->parameter_count++ < parameters->count)
-        return;
-    parameter.name =
-        layer->name ? format_text("%s.%s", layer->name, suffix) : format_text("%d.%s", layer->index, suffix);
-    parameter.layer = layer->index;
-    parameter.inputs = MAX(parameter.inputs, 1);
-    parameter.taps = MAX(parameter.taps, 1);
-    parameter.count = shape_count(parameter.shape);
-    parameter.offset = parameters->floats;
-    parameter.rate = parameter.role == PARAMETER_STATISTIC || parameter.whitens ? 0 : layer->learning_rate;
-    parameters->floats += round_up(parameter.count, PARAMETER_ALIGNMENT);
-    APPEND(parameters->list, parameters->count, parameter);
+bool layer_take_image(Layer *layer, const Setup *setup, int index) {
+    layer_arrange_input(layer, setup, index, true);
+    const Layer *input = layer->inputs[index];
+    return shape_is_image(input->shape) ||
+           FAIL_AT(setup->error, layer->section->place,
+                   "[%s] takes channels x height x width, but layer %d gives %s; reshape it first",
+                   layer->type->name, input->index, shape_text(input->shape).text);
+}
+
+void layer_reshape(Layer *layer, const Setup *setup, Shape shape) {
+    Shape input = layer->inputs[0]->shape;
+    layer->shape = shape_derived(input, shape.rank, shape.sizes);
+    if (!shape_same_order(input, layer->shape)) {
+        layer_arrange_input(layer, setup, 0, false);
+        layer->shape.channels_last = false;
+    }
+    layer->is_identity = true;
 }
 
 Slide slide_over(int inputs, int taps, int stride, int dilation, int padding) {

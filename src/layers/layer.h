@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compute/backend.h"
+#include "compute/view.h"
 #include "config/options.h"
 #include "layers/parameter.h"
 
@@ -16,6 +17,8 @@ enum {
 
 typedef struct Layer Layer;
 typedef struct LayerType LayerType;
+typedef struct LayerList LayerList;
+typedef struct Call Call;
 
 /* What follows a layer's own work: a bias or batch norm, then an activation. The net runs it, fused. */
 typedef struct {
@@ -23,75 +26,95 @@ typedef struct {
     Activation activation;
 } Finish;
 
+/* The options of every layer. */
+typedef struct {
+    const char *name, *input;
+    float learning_rate, loss_weight;
+    int stopbackward;
+} CommonOptions;
+
 struct Layer {
     const LayerType *type;
     const Section *section;
-    int index;   /* in the cfg; the net's input is layer -1 */
-    void *state; /* the type's own struct, with its options read in */
-    const char *name;
-    float learning_rate;
-    int stopbackward;
+    int index;          /* in the cfg; the net's input is layer -1, and a part has its whole's index */
+    const Layer *whole; /* the layer that this is a part of, if it is not in the cfg itself */
+    void *state;        /* the type's own struct, with its options read in */
+    CommonOptions common;
     Finish finish;
-    int first_parameter, parameter_count;
 
-    /* Setup gives the rest. It starts out with the previous layer as the one input, and that layer's shape.
-     */
+    /* Setup gives these. It starts out with the first input, that input's shape, and what the type says. */
     const Layer *inputs[MAX_INPUTS];
     int input_count;
+    bool constant_inputs[MAX_INPUTS]; /* those that take no gradient, such as indices and masks */
     Shape shape;
-    bool streams; /* it takes any Source and Sink; otherwise the net gives it plain ones */
+    Shape target_shape; /* of a loss, where that is not `shape` */
+    bool streams;       /* it takes any Source and Sink; otherwise the net gives it plain ones */
+    bool has_bias, is_loss, no_gradient, backward_needs_inputs, backward_needs_output;
+    void (*forward)(const Layer *, const Call *);
+    void (*backward)(const Layer *, const Call *);
     double flops;
-    size_t saved_bytes, workspace_bytes, prepared_bytes;
+    size_t saved_bytes, workspace_bytes, prepared_bytes, table_bytes;
     /* What it amounts to, where that lets the net fuse it away. */
-    bool is_identity, is_sum;
+    bool is_identity; /* its output is its first input's memory, under any shape */
+    bool is_sum;
     const Window *max_pool;
+
+    /* The layer list keeps the rest. */
+    int position; /* in the order of running */
+    bool is_expanded;
+    int first_parameter, parameter_count, own_parameter_count; /* the Finish's come after its own */
 };
 
 typedef struct {
-    Parameter *list;
-    int count;
-    int64_t floats;
-} ParameterList;
-
-typedef struct {
     Device *device;
     bool training;
-    const Layer *layers; /* the earlier ones are set up */
-    ParameterList *parameters;
+    int batch;
+    const Layer *layers; /* those of the same cfg or expansion; the earlier ones are set up */
+    LayerList *list;
     Error *error;
 } Setup;
 
-/* One forward or backward call. */
 typedef struct {
+    float *values;
+    float *gradient; /* NULL when frozen, for a statistic, and in prediction */
+} ParameterData;
+
+/* One forward or backward call. */
+struct Call {
     Device *device;
     const Backend *backend;
     bool training;
-    Source inputs[MAX_INPUTS];
-    Sink output;
+    Source inputs[MAX_INPUTS]; /* in backward, only with backward_needs_inputs */
+    Sink output;               /* in backward, only with backward_needs_output */
     Source output_gradient;
-    Sink input_gradients[MAX_INPUTS]; /* without data where none is wanted */
-    const float *weights;
-    float *weight_gradient; /* NULL when frozen */
-    bool accumulate;
-    void *saved;     /* lasts from forward to backward */
-    void *workspace; /* lasts for this call */
-    void *prepared;  /* in prediction, lasts from prepare on */
+    Sink input_gradients[MAX_INPUTS]; /* to be written whole; without data where none is wanted */
+    const ParameterData *parameters;  /* in the order that setup added them */
+    bool accumulate;                  /* add to the parameters' gradients instead of replacing them */
+    void *saved;                      /* lasts from forward to backward */
+    void *workspace;                  /* lasts for this call */
+    void *prepared;                   /* in prediction, lasts from prepare on */
+    const void *table;                /* what fill_table wrote */
     uint64_t random_key;
-    /* For the net's last layer, when there are targets. */
+    /* For a loss, when there are targets. Its backward has no output_gradient. */
     const float *targets;
-    float *losses;
-    float loss_scale;
-} Call;
+    float *losses;    /* one for each sample */
+    float loss_scale; /* backward gives the gradient of this times the sum of the losses */
+};
 
 struct LayerType {
     const char *name, *alias, *summary;
     const Option *options;
     const Option *finish_options; /* for a Finish */
     size_t state_size;
-    bool has_bias, is_loss;
+    bool ignores_previous; /* it starts out with no input */
+    bool takes_image;      /* its first input is arranged as an image before setup */
+    bool has_bias, no_gradient;
+    bool is_loss, is_plain_if_read; /* with both, it is a loss only where no layer reads it */
     bool backward_needs_inputs, backward_needs_output;
     /* Runs for every plan, since shapes and sizes follow from the batch. */
     bool (*setup)(Layer *, const Setup *);
+    /* Fills table_bytes of the host's memory, once for each plan. */
+    void (*fill_table)(const Layer *, void *table);
     void (*prepare)(const Layer *, const Call *);
     void (*forward)(const Layer *, const Call *);
     void (*backward)(const Layer *, const Call *);
@@ -100,25 +123,55 @@ struct LayerType {
 /* NULL, with a suggestion in the error, if no type has this name. */
 const LayerType *layer_type_find(const Section *section, Error *error);
 
-/* Reads the section's options, and refuses keys that the type does not have. */
-bool layer_read_options(Layer *layer, Error *error);
-
 extern const Option layer_options[], no_options[], weighted_finish_options[], plain_finish_options[];
+
+/* ---- For setup. A function that gives false has set the error. ---- */
 
 /* Where a key was given, or else the section. */
 Place layer_place(const Layer *layer, const char *key);
 
-/* Adds the layers that a key's list refers to as inputs. Negative numbers count back from this layer. */
-bool layer_add_inputs(Layer *layer, const Setup *setup, const char *key, const Numbers *references);
+/*
+ * Adds the layers that a key's text lists, if it is given, as inputs: names, indices, and negative numbers
+ * that count back from this layer. The name `input` stands for the net's input.
+ */
+bool layer_add_inputs(Layer *layer, const Setup *setup, const char *key);
 
-/* Refuses an output past MAX_TENSOR_VALUES. */
+/* Turn PyTorch's axis numbers, negative ones too, into ones from 0 to rank - 1. None may come twice. */
+bool layer_read_axis(const Layer *layer, const Setup *setup, const char *key, int given, int rank, int *axis);
+bool layer_read_axes(const Layer *layer, const Setup *setup, const char *key, const Numbers *given, int rank,
+                     int axes[MAX_RANK]);
+/* The batch, then a key's sizes, stored as written. */
+bool layer_read_shape(const Layer *layer, const Setup *setup, const char *key, const Numbers *given,
+                      int batch, Shape *shape);
+
+/* Refuses an empty output, or one past MAX_TENSOR_VALUES. The list does so after every setup. */
 bool layer_check_size(const Layer *layer, Error *error);
 
-/* Gives the layer its next parameter. Later setups find the same ones in the same order. */
+/*
+ * Gives the layer its next parameter. Later setups must add the same ones in the same order. One that is too
+ * large, or that changes with the batch, is refused when setup returns.
+ */
 void layer_add_parameter(Layer *layer, const Setup *setup, const char *suffix, Parameter parameter);
+
+/* Has an input of rank 4 converted to this layout on its way in, if it is in the other. */
+void layer_arrange_input(Layer *layer, const Setup *setup, int index, bool channels_last);
+/* Arranges an input as an image, and refuses a rank that cannot be one. */
+bool layer_take_image(Layer *layer, const Setup *setup, int index);
+/* Makes the layer its first input under other sizes, as PyTorch's reshape, with a copy only if it must. */
+void layer_reshape(Layer *layer, const Setup *setup, Shape shape);
+
+/*
+ * Sugar: replaces the layer's work with that of the layers in this cfg text, its parts, of which the last
+ * gives its output. Blanks separate the sections and keys. The layer's inputs are called `input`, `input1`,
+ * `input2`, ... there. A part's parameters are named after the layer, and then after the part if it has a
+ * name.
+ */
+PRINTF_LIKE(3) bool layer_expand(Layer *layer, const Setup *setup, const char *format, ...);
 
 /* One axis of a window. It has no outputs when the kernel does not fit. `padding` is both sides' total. */
 Slide slide_over(int inputs, int taps, int stride, int dilation, int padding);
+
+/* ---- For forward and backward ---- */
 
 /* Copies some channels of a Source to a Sink. */
 void copy_channels(const Call *call, Source from, int from_channel, Sink to, int to_channel, int64_t rows,

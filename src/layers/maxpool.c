@@ -51,6 +51,7 @@ const LayerType maxpool_layer = {
     .summary = "keeps the largest value of each window",
     .options = options,
     .state_size = sizeof(MaxPool),
+    .takes_image = true,
     .setup = setup,
     .forward = resampling_forward,
     .backward = resampling_backward,

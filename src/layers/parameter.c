@@ -30,8 +30,12 @@ void parameter_from_pytorch(const Parameter *parameter, const float *pytorch, fl
 
 void parameter_initialize(const Parameter *parameter, uint64_t seed, int index, float *flat) {
     Random random = random_stream(seed, RANDOM_WEIGHTS, (uint64_t)index);
-    float bound = sqrtf(2 / ((float)parameter->inputs * (float)parameter->taps));
-    for (int64_t at = parameter->offset; at < parameter->offset + parameter->count; at++)
-        flat[at] =
-            parameter->role == PARAMETER_WEIGHT ? random_uniform(&random, -bound, bound) : parameter->start;
+    for (float *value = flat + parameter->offset; value < flat + parameter->offset + parameter->count;
+         value++) {
+        *value = parameter->start;
+        if (parameter->bound != 0)
+            *value += random_uniform(&random, -parameter->bound, parameter->bound);
+        if (parameter->deviation != 0)
+            *value += random_normal(&random) * parameter->deviation;
+    }
 }

@@ -17,18 +17,18 @@ typedef struct {
     int layer;  /* its index in the cfg */
     ParameterRole role;
     Shape shape; /* as PyTorch has it, and as files hold it */
-    /* A weight is (outputs, inputs, taps) in PyTorch and (taps, inputs, outputs) here. Others have one tap
-     * and one input. */
+    /* With these it is (outputs, inputs, taps) in PyTorch and (taps, inputs, outputs) here. A layer that
+     * leaves them out has it stored as PyTorch does. */
     int outputs, inputs, taps;
-    int64_t offset, count; /* in floats */
-    float rate;            /* multiplies the learning rate; 0 for a frozen parameter or a statistic */
-    float start;           /* the first value of anything but a weight */
-    bool whitens;          /* a weight that the trainer computes from the data before step one */
+    int64_t offset, count;  /* in floats */
+    float rate;             /* multiplies the learning rate; 0 for a frozen parameter or a statistic */
+    float start;            /* the first value, plus ... */
+    float bound, deviation; /* ... uniform noise within this bound, and normal noise of this deviation */
+    bool whitens;           /* a weight that the trainer computes from the data before step one */
 } Parameter;
 
 /* `flat` is any buffer laid out like the net's values: its gradients, or an optimizer's moments. */
 void parameter_to_pytorch(const Parameter *parameter, const float *flat, float *pytorch);
 void parameter_from_pytorch(const Parameter *parameter, const float *pytorch, float *flat);
 
-/* A weight gets darknet's uniform values, scaled to its inputs; anything else gets its `start`. */
 void parameter_initialize(const Parameter *parameter, uint64_t seed, int index, float *flat);

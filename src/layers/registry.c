@@ -11,7 +11,9 @@
     X(connected)       \
     X(convolutional)   \
     X(dropout)         \
+    X(input)           \
     X(maxpool)         \
+    X(parameter)       \
     X(route)           \
     X(shortcut)        \
     X(softmax)         \
@@ -39,6 +41,10 @@ const LayerType *layer_type_find(const Section *section, Error *error) {
 
 int layer_type_count(void) {
     return COUNT_OF(types);
+}
+
+bool layer_type_has_gradient(int index) {
+    return !types[index]->no_gradient;
 }
 
 LayerHelp layer_type_help(int index) {

@@ -3,13 +3,13 @@
 #include "layers/layer.h"
 
 typedef struct {
-    Numbers layers;
+    const char *layers;
     int groups, group_id;
 } Route;
 
 static const Option options[] = {
-    NUMBERS_OPTION(Route, layers, .required = true, .min = INT32_MIN,
-                   .help = "the layers to join; negative numbers count back from here"),
+    TEXT_OPTION(Route, layers, .required = true,
+                .help = "the layers to join: names, indices, or negative numbers that count back from here"),
     INT_OPTION(Route, groups, .fallback = 1, .min = 1, .max = MAX_CHANNELS,
                .help = "splits each one's channels into this many equal blocks"),
     INT_OPTION(Route, group_id, .max = MAX_CHANNELS, .help = "which block to take, from 0"),
@@ -19,6 +19,9 @@ static const Option options[] = {
 static bool check_input(const Layer *layer, const Layer *input, Error *error) {
     const Route *self = layer->state;
     const Layer *first = layer->inputs[0];
+    if (shape_batch(input->shape) != shape_batch(first->shape))
+        return FAIL_AT(error, layer_place(layer, "layers"),
+                       "cannot join layers %d and %d, whose batches differ", first->index, input->index);
     if (shape_height(input->shape) != shape_height(first->shape) ||
         shape_width(input->shape) != shape_width(first->shape))
         return FAIL_AT(error, layer_place(layer, "layers"),
@@ -38,19 +41,21 @@ static bool setup(Layer *layer, const Setup *setup) {
     if (self->group_id >= self->groups)
         return FAIL_AT(setup->error, layer_place(layer, "group_id"), "group_id=%d must be below groups=%d",
                        self->group_id, self->groups);
-    layer->input_count = 0;
-    if (!layer_add_inputs(layer, setup, "layers", &self->layers))
+    if (!layer_add_inputs(layer, setup, "layers"))
         return false;
+    layer->shape = layer->inputs[0]->shape;
+    layer->is_identity = layer->input_count == 1 && self->groups == 1;
+    if (layer->is_identity)
+        return true;
     int64_t channels = 0;
     for (int index = 0; index < layer->input_count; index++) {
-        if (!check_input(layer, layer->inputs[index], setup->error))
+        if (!layer_take_image(layer, setup, index) || !check_input(layer, layer->inputs[index], setup->error))
             return false;
         channels += shape_channels(layer->inputs[index]->shape) / self->groups;
     }
     layer->shape = layer->inputs[0]->shape;
     layer->shape.sizes[1] = (int)MIN(channels, MAX_TENSOR_VALUES);
     layer->streams = true;
-    layer->is_identity = layer->input_count == 1 && self->groups == 1;
     return true;
 }
 
@@ -82,6 +87,7 @@ const LayerType route_layer = {
     .summary = "brings earlier layers' outputs forward, joined along the channels",
     .options = options,
     .state_size = sizeof(Route),
+    .ignores_previous = true,
     .setup = setup,
     .forward = forward,
     .backward = backward,

@@ -7,12 +7,12 @@
 #include "layers/resampling.h"
 
 typedef struct {
-    Numbers from;
+    const char *from;
 } Shortcut;
 
 static const Option options[] = {
-    NUMBERS_OPTION(Shortcut, from, .required = true, .min = INT32_MIN,
-                   .help = "the layers to add; negative numbers count back from here"),
+    TEXT_OPTION(Shortcut, from, .required = true,
+                .help = "the layers to add: names, indices, or negative numbers that count back from here"),
     END_OPTIONS,
 };
 
@@ -31,9 +31,31 @@ static Resampling fitting(Shape input, Shape output) {
                         .enlarges = shape_rows(input) < shape_rows(output)};
 }
 
+/* Only images can be fitted. Tensors of equal sizes just need the same layout. */
+static bool arrange_inputs(Layer *layer, const Setup *setup) {
+    bool equal = true;
+    for (int index = 1; index < layer->input_count; index++) {
+        Shape input = layer->inputs[index]->shape;
+        equal &= shape_same_sizes(input, layer->shape);
+        bool fits = (input.rank == 2 || input.rank == 4) && shape_batch(input) == shape_batch(layer->shape);
+        if (!fits && !shape_same_sizes(input, layer->shape))
+            return FAIL_AT(
+                setup->error, layer_place(layer, "from"),
+                "cannot add layer %d (a batch of %d x %s) to a batch of %d x %s; [eltwise] broadcasts",
+                layer->inputs[index]->index, shape_batch(input), shape_text(input).text,
+                shape_batch(layer->shape), shape_text(layer->shape).text);
+    }
+    for (int index = 0; index < layer->input_count; index++)
+        if (equal)
+            layer_arrange_input(layer, setup, index, layer->shape.channels_last);
+        else if (!layer_take_image(layer, setup, index))
+            return false;
+    layer->shape = layer->inputs[0]->shape;
+    return true;
+}
+
 static bool setup(Layer *layer, const Setup *setup) {
-    const Shortcut *self = layer->state;
-    if (!layer_add_inputs(layer, setup, "from", &self->from))
+    if (!layer_add_inputs(layer, setup, "from") || !arrange_inputs(layer, setup))
         return false;
     layer->is_sum = true;
     for (int index = 1; index < layer->input_count; index++) {
@@ -49,7 +71,7 @@ static bool setup(Layer *layer, const Setup *setup) {
             return FAIL_AT(setup->error, layer_place(layer, "from"),
                            "cannot add layer %d (%s) to layer %d (%s); heights and widths must differ by the "
                            "same factor",
-                           layer->inputs[index]->index, shape_text(input).text, layer->index - 1,
+                           layer->inputs[index]->index, shape_text(input).text, layer->inputs[0]->index,
                            shape_text(layer->shape).text);
         size_t fitted = (size_t)shape_rows(layer->shape) * (size_t)shape_channels(input) * sizeof(float);
         layer->workspace_bytes = MAX(layer->workspace_bytes, fitted);

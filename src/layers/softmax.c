@@ -1,4 +1,4 @@
-/* Turns scores into probabilities. As the last layer, it is also the cross-entropy loss. */
+/* Turns scores into probabilities. Where no layer reads it, it is also the cross-entropy loss. */
 #include "layers/layer.h"
 
 typedef struct {
@@ -56,10 +56,11 @@ static void backward(const Layer *layer, const Call *call) {
 const LayerType softmax_layer = {
     .name = "softmax",
     .alias = "soft",
-    .summary = "turns scores into probabilities; as the last layer, also the cross-entropy loss",
+    .summary = "turns scores into probabilities; where no layer reads it, also the cross-entropy loss",
     .options = options,
     .state_size = sizeof(SoftmaxLayer),
     .is_loss = true,
+    .is_plain_if_read = true,
     .backward_needs_output = true,
     .setup = setup,
     .forward = forward,

@@ -43,6 +43,7 @@ const LayerType upsample_layer = {
     .summary = "enlarges an image by repeating each pixel",
     .options = options,
     .state_size = sizeof(Upsample),
+    .takes_image = true,
     .setup = setup,
     .forward = resampling_forward,
     .backward = resampling_backward,

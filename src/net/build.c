@@ -1,6 +1,7 @@
 /* From a config to layers with shapes and parameters. */
 #include "base/numbers.h"
-#include "net/finish.h"
+#include "layers/input.h"
+#include "net/graph.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -8,53 +9,44 @@
 
 enum { MAX_LAYERS = 4096 };
 
-typedef struct {
-    int width, height, channels, inputs;
-} InputSize;
-
 const Option net_options[] = {
-    INT_OPTION(InputSize, width, .fallback_help = "auto", .min = 1, .max = MAX_SIDE,
+    INT_OPTION(Input, width, .fallback_help = "auto", .min = 1, .max = MAX_SIDE,
                .help = "the input's width; auto takes it from the data"),
-    INT_OPTION(InputSize, height, .fallback_help = "auto", .min = 1, .max = MAX_SIDE,
+    INT_OPTION(Input, height, .fallback_help = "auto", .min = 1, .max = MAX_SIDE,
                .help = "the input's height; auto takes it from the data"),
-    INT_OPTION(InputSize, channels, .fallback_help = "auto", .min = 1, .max = MAX_CHANNELS,
+    INT_OPTION(Input, channels, .fallback_help = "auto", .min = 1, .max = MAX_CHANNELS,
                .help = "the input's channels; auto takes them from the data"),
-    INT_OPTION(InputSize, inputs, .fallback_help = "none", .min = 1, .max = MAX_CHANNELS,
+    INT_OPTION(Input, inputs, .fallback_help = "none", .min = 1, .max = MAX_CHANNELS,
                .help = "the length of a flat input, in place of the three above"),
+    NUMBERS_OPTION(Input, shape, .min = 1,
+                   .help = "one sample's sizes, such as 50,40, in place of the four above"),
+    INT_OPTION(Input, indices, .fallback_help = "none", .min = 1, .max = MAX_CHANNELS,
+               .help = "says that the input's values are whole numbers below this, which have no gradient"),
     END_OPTIONS,
 };
 
 static bool read_input(Layer *input, Error *error) {
-    InputSize size;
-    if (!options_read(input->section, net_options, &size, error))
-        return false;
-    bool is_image = size.width && size.height && size.channels;
-    if (!is_image && !size.inputs)
-        return FAIL_AT(error, input->section->place, "[net] needs width, height and channels, or inputs");
-    if (is_image && size.inputs && (double)size.width * size.height * size.channels != size.inputs)
-        return FAIL_AT(error, layer_place(input, "inputs"),
-                       "inputs=%d is not width x height x channels; remove it", size.inputs);
-    input->shape = is_image ? image_shape(1, size.channels, size.height, size.width)
-                            : (Shape){2, {1, size.inputs}, false};
-    return true;
+    input->type = &input_layer;
+    input->state = allocate(1, sizeof(Input));
+    return options_read(input->section, net_options, input->state, error);
 }
 
 /* A name must not be taken for an index, nor be in use. */
 static bool check_name(const Net *net, const Layer *layer, Error *error) {
-    if (!layer->name)
+    if (!layer->common.name)
         return true;
-    bool well_formed = isalpha((unsigned char)layer->name[0]);
-    for (const char *letter = layer->name; *letter; letter++)
+    bool well_formed = isalpha((unsigned char)layer->common.name[0]);
+    for (const char *letter = layer->common.name; *letter; letter++)
         well_formed &= isalnum((unsigned char)*letter) || strchr("_-.", *letter);
     if (!well_formed)
         return FAIL_AT(
             error, layer_place(layer, "name"),
             "the name '%s' must start with a letter, and have only letters, digits, '_', '-' and '.'",
-            layer->name);
+            layer->common.name);
     for (const Layer *other = net->layers; other < layer; other++)
-        if (other->name && strcmp(other->name, layer->name) == 0)
+        if (other->common.name && strcmp(other->common.name, layer->common.name) == 0)
             return FAIL_AT(error, layer_place(layer, "name"),
-                           "the name '%s' is in use on line %d; choose another", layer->name,
+                           "the name '%s' is in use on line %d; choose another", layer->common.name,
                            layer_place(other, "name").line);
     return true;
 }
@@ -69,49 +61,60 @@ static bool read_layers(Net *net, Error *error) {
     if (!read_input(&net->layers[-1], error))
         return false;
     for (Layer *layer = net->layers; layer < net->layers + net->count; layer++) {
-        layer->type = layer_type_find(layer->section, error);
-        if (!layer->type)
+        if (!layer_read(layer, error) || !check_name(net, layer, error))
             return false;
-        layer->state = allocate(1, layer->type->state_size);
-        if (!layer_read_options(layer, error) || !check_name(net, layer, error))
-            return false;
-        for (Layer *frozen = net->layers; layer->stopbackward && frozen <= layer; frozen++)
-            frozen->learning_rate = 0;
+        for (Layer *frozen = net->layers; layer->common.stopbackward && frozen <= layer; frozen++)
+            frozen->common.learning_rate = 0;
     }
     return true;
 }
 
-bool set_up_layers(Net *net, bool training, int batch, Error *error) {
-    net->training = training;
-    net->layers[-1].shape.sizes[0] = batch;
-    if (!layer_check_size(&net->layers[-1], error))
-        return false;
-    Setup setup = {net->device, training, net->layers, &net->declared, error};
-    for (Layer *layer = net->layers; layer < net->layers + net->count; layer++) {
-        const Layer *previous = layer - 1;
-        layer->inputs[0] = previous;
-        layer->input_count = 1;
-        layer->shape = previous->shape;
-        layer->first_parameter = previous->first_parameter + previous->parameter_count;
-        layer->parameter_count = 0;
-        layer->workspace_bytes = 0;
-        if (!layer->type->setup(layer, &setup) || !layer_check_size(layer, error))
+bool set_up_layers(Net *net, NetMode mode, int batch, Error *error) {
+    net->mode = mode;
+    net->training = mode != NET_PREDICT;
+    layer_list_restart(&net->list);
+    Setup setup = {net->device, net->training, batch, net->layers, &net->list, error};
+    for (Layer *layer = net->layers - 1; layer < net->layers + net->count; layer++)
+        if (!layer_set_up(layer, &setup))
             return false;
-        finish_add_parameters(layer, &setup);
-    }
-    return true;
+    return find_ports(net, error);
+}
+
+static int by_name(const void *left, const void *right) {
+    const Parameter *one = left, *other = right;
+    int order = strcmp(one->name, other->name);
+    return order ? order : one->layer - other->layer;
+}
+
+/* Names may have dots, so two layers with different names can still give a tensor the same one. */
+static bool check_parameter_names(const Net *net, Error *error) {
+    int count = net->list.parameter_count;
+    Parameter *sorted = allocate((size_t)count, sizeof *sorted);
+    for (int index = 0; index < count; index++)
+        sorted[index] = net->list.parameters[index];
+    qsort(sorted, (size_t)count, sizeof *sorted, by_name);
+    bool distinct = true;
+    for (int index = 1; distinct && index < count; index++)
+        if (strcmp(sorted[index - 1].name, sorted[index].name) == 0)
+            distinct = FAIL_AT(error, layer_place(&net->layers[sorted[index].layer], "name"),
+                               "layer %d has a tensor called '%s' too; choose another name",
+                               sorted[index - 1].layer, sorted[index].name);
+    free(sorted);
+    return distinct;
 }
 
 Net *net_create(const Config *config, Device *device, Error *error) {
     Net *net = allocate(1, sizeof *net);
     *net = (Net){.config = config, .device = device, .count = config->section_count - 1};
     net->layers = (Layer *)allocate((size_t)config->section_count, sizeof(Layer)) + 1;
-    net->nodes = (Node *)allocate((size_t)config->section_count, sizeof(Node)) + 1;
-    if (!read_layers(net, error) || !set_up_layers(net, false, 1, error)) {
+    if (!read_layers(net, error) || !set_up_layers(net, NET_PREDICT, 1, error) ||
+        !check_parameter_names(net, error)) {
         net_destroy(net);
         return NULL;
     }
-    net->parameters = (Parameters){net->declared.list, net->declared.count, net->declared.floats, NULL, NULL};
+    net->parameters =
+        (Parameters){net->list.parameters, net->list.parameter_count, net->list.floats, NULL, NULL};
+    net->parameter_data = allocate((size_t)net->parameters.count, sizeof(ParameterData));
     fuse_layers(net);
     return net;
 }
@@ -119,13 +122,14 @@ Net *net_create(const Config *config, Device *device, Error *error) {
 void net_destroy(Net *net) {
     if (!net)
         return;
-    for (int index = 0; index < net->count; index++)
+    layer_list_release(&net->list);
+    for (int index = -1; index < net->count; index++)
         free(net->layers[index].state);
-    for (int index = 0; index < net->declared.count; index++)
-        free(net->declared.list[index].name);
-    free(net->declared.list);
     free(net->layers - 1);
-    free(net->nodes - 1);
+    free(net->nodes);
+    free(net->inputs);
+    free(net->outputs);
+    free(net->parameter_data);
     pages_release(&net->values);
     pages_release(&net->gradients);
     arena_release(&net->arena);
@@ -146,16 +150,4 @@ bool net_allocate(Net *net, Error *error) {
 void net_initialize(Net *net, uint64_t seed) {
     for (int index = 0; index < net->parameters.count; index++)
         parameter_initialize(&net->parameters.list[index], seed, index, net->parameters.values);
-}
-
-Shape net_input_shape(const Net *net) {
-    return net->layers[-1].shape;
-}
-
-Shape net_output_shape(const Net *net) {
-    return net->layers[net->count - 1].shape;
-}
-
-bool net_has_loss(const Net *net) {
-    return net->layers[net->count - 1].type->is_loss;
 }

@@ -5,31 +5,8 @@
 /* PyTorch's defaults. */
 static const float NORM_EPSILON = 1e-5F, NORM_RATE = 0.1F;
 
-/* A finish's parameters are its layer's last ones, so these count from the end. */
-enum { BIAS = 1 };
-enum { NORM_WEIGHT = 5, NORM_BIAS = 4, NORM_MEAN = 3, NORM_VARIANCE = 2, NORM_BATCHES = 1 };
-
 /* The rows of Node.norm. */
 typedef enum { SCALE, SHIFT, MEAN, INVERSE_DEVIATION, Z_SCALE, Z_SHIFT, NORM_ROWS } NormRow;
-
-void finish_add_parameters(Layer *layer, const Setup *setup) {
-    int channels = shape_channels(layer->shape);
-    Parameter vector = {.role = PARAMETER_BIAS, .shape = {1, {channels}, false}, .outputs = channels};
-    if (!layer->finish.batch_normalize) {
-        if (layer->type->has_bias)
-            layer_add_parameter(layer, setup, "bias", vector);
-        return;
-    }
-    Parameter ones = vector;
-    ones.start = 1;
-    layer_add_parameter(layer, setup, "norm.weight", ones);
-    layer_add_parameter(layer, setup, "norm.bias", vector);
-    vector.role = ones.role = PARAMETER_STATISTIC;
-    layer_add_parameter(layer, setup, "norm.running_mean", vector);
-    layer_add_parameter(layer, setup, "norm.running_var", ones);
-    layer_add_parameter(layer, setup, "norm.batches",
-                        (Parameter){.role = PARAMETER_STATISTIC, .shape = {1, {1}, false}, .outputs = 1});
-}
 
 float *values_of(Net *net, int index) {
     return net->arena.rehearsing ? (void *)net : net->parameters.values + net->parameters.list[index].offset;
@@ -50,13 +27,20 @@ static bool has_norm(const Node *node) {
 }
 
 static bool has_bias(const Node *node) {
-    return node->layer->type && node->layer->type->has_bias;
+    return node->layer->has_bias;
 }
 
 /* Whether `stored` holds values from before the norm and activation, for readers to finish. */
 static bool is_deferred(const Net *net, const Node *node) {
+    bool keeps_raw = node->layer->backward_needs_output && node->activation != ACTIVATION_LINEAR;
     return net->training && !node->residual &&
-           (has_norm(node) || activation_shapes[node->activation] != SHAPE_HINGED);
+           (has_norm(node) || keeps_raw || activation_shapes[node->activation] != SHAPE_HINGED);
+}
+
+/* For Node.stored. An output is made right where the net's user finds it. */
+static Buffer new_stored(Net *net, const Node *node) {
+    return node->kept && !is_deferred(net, node) ? node->kept
+                                                 : arena_new(&net->arena, tensor_bytes(node->shape));
 }
 
 size_t finish_norm_bytes(const Layer *layer) {
@@ -120,7 +104,9 @@ void finish_prepare(Net *net, Node *node) {
 }
 
 Sink finish_sink(Net *net, Node *node) {
-    node->stored = node->raw = arena_new(&net->arena, tensor_bytes(node->layer->shape));
+    bool stores_later = node->pool || (node->residual && has_norm(node) && net->training);
+    node->stored = node->raw =
+        stores_later ? arena_new(&net->arena, tensor_bytes(node->layer->shape)) : new_stored(net, node);
     Sink sink = plain_sink(arena_use(&net->arena, node->raw), shape_channels(node->shape));
     sink.rows = shape_rows(node->layer->shape);
     if (has_norm(node) && net->training) {
@@ -145,7 +131,7 @@ static Source normalised(Net *net, const Node *node, Buffer z) {
 
 static void add_residual(Net *net, Node *node) {
     Source terms[] = {normalised(net, node, node->raw), value_source(net, node->residual)};
-    node->stored = arena_new(&net->arena, tensor_bytes(node->shape));
+    node->stored = new_stored(net, node);
     Sink sum = {terms[0].channels, arena_use(&net->arena, node->stored), .activation = node->activation,
                 .rows = shape_rows(node->shape)};
     LAUNCH(net, transfer, &(Transfer){terms, 2, sum, shape_rows(node->shape), sum.channels, 0, 0});
@@ -154,7 +140,7 @@ static void add_residual(Net *net, Node *node) {
 /* A norm with a negative scale turns the order round, so the pool compares z times the scale. */
 static void pool_raw(Net *net, Node *node) {
     Arena *arena = &net->arena;
-    node->stored = arena_new(arena, tensor_bytes(node->shape));
+    node->stored = new_stored(net, node);
     node->choices = arena_new(arena, (size_t)shape_count(node->shape) * sizeof(Choice));
     LAUNCH(net, pool,
            &(Pooling){shape_batch(node->shape), shape_channels(node->shape), *node->pool, .maximum = true,
@@ -181,6 +167,13 @@ Source value_source(Net *net, Node *node) {
     return source;
 }
 
+void finish_output(Net *net, Node *node) {
+    if (node->kept && node->stored != node->kept)
+        run_transfer(net, value_source(net, node),
+                     plain_sink(arena_use(&net->arena, node->kept), shape_channels(node->shape)),
+                     node->shape);
+}
+
 /* ---- Backward ---- */
 
 /* The contribution that completes the gradient also takes it back through the activation, and sums it. */
@@ -203,15 +196,31 @@ static Sink completing(Net *net, Node *node, Sink sink) {
 }
 
 Sink gradient_sink(Net *net, Node *node) {
-    if (!node->wants_gradient)
-        return (Sink){0};
     bool begun = node->contributions_left < node->contributions;
     if (!begun)
-        node->gradient = arena_new(&net->arena, tensor_bytes(node->shape));
+        node->gradient =
+            node->kept_gradient ? node->kept_gradient : arena_new(&net->arena, tensor_bytes(node->shape));
     Sink sink = plain_sink(arena_use(&net->arena, node->gradient), shape_channels(node->shape));
     sink.rows = shape_rows(node->shape);
     sink.addend = begun ? sink.data : NULL;
     return completing(net, node, sink);
+}
+
+void pass_gradient(Net *net, Node *node, Buffer gradient, bool may_spend) {
+    if (gradient == node->kept_gradient)
+        return;
+    float *data = arena_use(&net->arena, gradient);
+    Source source = plain_source(data, shape_channels(node->shape));
+    bool begun = node->contributions_left < node->contributions;
+    bool changes = node->contributions > 1 || node->activation != ACTIVATION_LINEAR || node->residual;
+    if (begun || node->kept_gradient || (changes && !may_spend)) {
+        run_transfer(net, source, gradient_sink(net, node), node->shape);
+        return;
+    }
+    node->gradient = gradient;
+    Sink in_place = completing(net, node, plain_sink(data, source.channels));
+    if (!sink_is_plain(&in_place))
+        run_transfer(net, source, in_place, node->shape);
 }
 
 Source finish_backward(Net *net, Node *node, bool accumulate) {
@@ -236,18 +245,6 @@ Source finish_backward(Net *net, Node *node, bool accumulate) {
 }
 
 void finish_pass_to_residual(Net *net, Node *node) {
-    Node *residual = node->residual;
-    if (!residual || !residual->wants_gradient)
-        return;
-    Source gradient = plain_source(arena_use(&net->arena, node->gradient), shape_channels(node->shape));
-    if (residual->contributions_left < residual->contributions) {
-        run_transfer(net, gradient, gradient_sink(net, residual), node->shape);
-        return;
-    }
-    /* The layer is done with its gradient, so the residual takes the buffer over instead of a copy. */
-    residual->gradient = node->gradient;
-    Sink in_place =
-        completing(net, residual, plain_sink(arena_use(&net->arena, node->gradient), gradient.channels));
-    if (!sink_is_plain(&in_place))
-        run_transfer(net, gradient, in_place, node->shape);
+    if (node->residual && node->residual->wants_gradient)
+        pass_gradient(net, node->residual, node->gradient, true);
 }

@@ -20,7 +20,6 @@ static inline void skip_launch(const Net *net, ...) {
     (void)net;
 }
 
-void finish_add_parameters(Layer *layer, const Setup *setup);
 /* The size of Node.norm. */
 size_t finish_norm_bytes(const Layer *layer);
 void finish_prepare(Net *net, Node *node);
@@ -32,8 +31,14 @@ void finish_forward(Net *net, Node *node, const Sink *sink);
 /* How to read a node's value. */
 Source value_source(Net *net, Node *node);
 
+/* Puts the value where the net's user finds it, unless it was made there. */
+void finish_output(Net *net, Node *node);
+
 /* Where the next contribution to a value's gradient goes. Each must be written before the next. */
 Sink gradient_sink(Net *net, Node *node);
+
+/* Adds a whole buffer to a value's gradient. One that may be spent can be taken over and changed. */
+void pass_gradient(Net *net, Node *node, Buffer gradient, bool may_spend);
 
 /* Backward: the gradient of the layer's own result, and afterwards the residual's share. */
 Source finish_backward(Net *net, Node *node, bool accumulate);

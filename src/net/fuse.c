@@ -1,8 +1,10 @@
 /* Decides which layers run, what each takes over from later ones, and where gradients must flow. */
 #include "net/graph.h"
 
+#include <stdlib.h>
+
 static void hand_over(Net *net, Node *node, Node *holder) {
-    for (Node *later = node; later < net->nodes + net->count; later++)
+    for (Node *later = node; later < nodes_end(net); later++)
         if (later->holder == node)
             later->holder = holder;
     holder->readers = node->readers;
@@ -11,8 +13,24 @@ static void hand_over(Net *net, Node *node, Node *holder) {
 
 /* Whether more may follow a node's own work: nothing else may need to see its value as it is. */
 static bool is_open(const Node *node) {
-    return node_runs(node) && node->layer->type->has_bias && node->readers == 1 && !node->pool &&
-           !node->residual;
+    return node_runs(node) && node->layer->has_bias && !node->layer->backward_needs_output &&
+           node->readers == 1 && !node->pool && !node->residual;
+}
+
+/*
+ * Per-channel work cannot be left to a reader that sees other channels through a reshape. Nor can two of its
+ * gradients go straight to one place, since the layer may write them in any order.
+ */
+static bool inputs_line_up(const Net *net, const Node *node) {
+    for (int index = 0; index < node->layer->input_count; index++) {
+        const Node *input = input_node(net, node, index);
+        if (shape_channels(input->shape) != shape_channels(node->layer->inputs[index]->shape))
+            return false;
+        for (int earlier = 0; earlier < index; earlier++)
+            if (input_node(net, node, earlier) == input)
+                return false;
+    }
+    return true;
 }
 
 /* The later of a sum's two inputs adds the earlier one as it finishes. */
@@ -38,42 +56,64 @@ static void fuse_pool(Net *net, Node *pool) {
     hand_over(net, pool, host);
 }
 
-static void trace_gradients(Net *net) {
-    Node *last = &net->nodes[net->count - 1];
-    for (Node *node = net->nodes; node <= last; node++) {
+static void find_dependents(Net *net) {
+    for (Node *node = net->nodes; node < nodes_end(net); node++) {
         const Layer *layer = node->layer;
         for (int index = 0; index < layer->parameter_count; index++)
             node->learns |= net->parameters.list[layer->first_parameter + index].rate != 0;
-        node->wants_gradient = node->learns || (node->residual && node->residual->wants_gradient);
+        node->wants_gradient = node->learns || (node->residual && node->residual->wants_gradient) ||
+                               (is_input(node) && net->mode == NET_GRADIENTS);
         for (int index = 0; index < layer->input_count; index++)
-            node->wants_gradient |= input_node(net, node, index)->wants_gradient;
+            node->wants_gradient |= gives_gradient(net, node, index);
+        node->wants_gradient &= !layer->no_gradient;
     }
-    for (Node *node = last; node >= net->nodes; node--) {
-        node->wants_gradient &= node_runs(node) && (node == last || node->contributions > 0);
+}
+
+static void trace_gradients(Net *net) {
+    find_dependents(net);
+    for (const Output *output = net->outputs; output < net->outputs + net->output_count; output++)
+        holder_of(net, output->layer)->contributions += takes_given_gradient(net, output);
+    for (int position = net->list.count - 1; position >= 0; position--) {
+        Node *node = &net->nodes[position];
+        node->wants_gradient &= node->loss || node->contributions > 0;
         for (int index = 0; node->wants_gradient && index < node->layer->input_count; index++)
-            input_node(net, node, index)->contributions++;
+            input_node(net, node, index)->contributions += gives_gradient(net, node, index);
         if (node->wants_gradient && node->residual)
             node->residual->contributions++;
     }
 }
 
-void fuse_layers(Net *net) {
-    for (int index = -1; index < net->count; index++) {
-        const Layer *layer = &net->layers[index];
-        Node *node = &net->nodes[index];
-        *node = (Node){
-            .layer = layer, .holder = node, .activation = layer->finish.activation, .shape = layer->shape};
-        if (layer->is_identity)
-            node->holder = input_node(net, node, 0);
-        for (int input = 0; input < layer->input_count && !layer->is_identity; input++)
-            input_node(net, node, input)->readers++;
+static void make_nodes(Net *net) {
+    free(net->nodes);
+    net->nodes = allocate((size_t)net->list.count, sizeof(Node));
+    for (int position = 0; position < net->list.count; position++) {
+        const Layer *layer = net->list.order[position];
+        Node *node = &net->nodes[position];
+        *node = (Node){.layer = layer, .activation = layer->finish.activation, .shape = layer->shape};
+        node->holder = layer->is_identity ? input_node(net, node, 0) : node;
     }
-    net->nodes[net->count - 1].holder->readers++;
-    for (Node *node = net->nodes; node < net->nodes + net->count && !net->unfused; node++)
-        if (node->layer->is_sum && node->layer->input_count == 2)
+    for (const Output *output = net->outputs; output < net->outputs + net->output_count; output++) {
+        holder_of(net, output->layer)->readers++;
+        if (output->loss)
+            net->nodes[output->loss->position].loss = output;
+    }
+    for (Node *node = net->nodes; node < nodes_end(net); node++)
+        for (int index = 0; node_runs(node) && index < node->layer->input_count; index++)
+            input_node(net, node, index)->readers++;
+}
+
+void fuse_layers(Net *net) {
+    make_nodes(net);
+    for (Node *node = net->nodes; node < nodes_end(net) && !net->unfused; node++) {
+        const Layer *layer = node->layer;
+        if (!node_runs(node) || !inputs_line_up(net, node))
+            continue;
+        node->streams_inputs = layer->streams;
+        if (layer->is_sum && layer->input_count == 2 && !layer->has_bias)
             fuse_sum(net, node);
-        else if (node->layer->max_pool)
+        else if (layer->max_pool)
             fuse_pool(net, node);
+    }
     if (net->training)
         trace_gradients(net);
 }

@@ -1,11 +1,17 @@
 /* The inside of a Net, shared by the files that build, fuse, plan and run it. */
 #pragma once
 
-#include "layers/layer.h"
+#include "layers/list.h"
 #include "net/arena.h"
 #include "net/net.h"
 
 typedef struct Node Node;
+
+typedef struct {
+    const Layer *layer;
+    const Layer *loss; /* the layer itself or its last part, if that is a loss */
+    Buffer gradient, targets, losses;
+} Output;
 
 /* A layer in a plan, with whatever was fused into it. Its result is called its value. */
 struct Node {
@@ -18,12 +24,15 @@ struct Node {
     const Window *pool;
     Shape shape; /* of the value */
 
+    const Output *loss;  /* if it is one */
+    bool streams_inputs; /* it reads, and writes its inputs' gradients, through any Source and Sink */
     int readers;
     bool learns;         /* some parameter of its own has a rate */
     bool wants_gradient; /* it learns, or something before it does */
     int contributions;   /* to its value's gradient */
 
-    Buffer prepared, norm;
+    Buffer prepared, table, norm;
+    Buffer kept, kept_gradient; /* where the net's user finds the value and its gradient */
     /* Each step sets these again. */
     Buffer raw;    /* the layer's own result */
     Buffer stored; /* the value, or what a Source needs to give it */
@@ -35,33 +44,63 @@ struct Node {
 struct Net {
     const Config *config;
     Device *device;
-    Layer *layers; /* layers[-1] stands for the input, and so does nodes[-1] */
-    Node *nodes;
+    Layer *layers; /* the cfg's; layers[-1] stands for the input */
     int count;
-    ParameterList declared;
+    LayerList list;
+    Node *nodes; /* one for each layer in the list */
+    int *inputs; /* indices of layers */
+    Output *outputs;
+    int input_count, output_count;
+
     Parameters parameters;
+    ParameterData *parameter_data;
     Pages values, gradients;
 
+    NetMode mode;
     bool training, unfused, timing;
     Arena arena;
-    Buffer targets, losses, output, workspace;
+    Buffer workspace;
 };
 
 /* Sets up every layer for this batch and mode. */
-bool set_up_layers(Net *net, bool training, int batch, Error *error);
+bool set_up_layers(Net *net, NetMode mode, int batch, Error *error);
+
+/* Lists the inputs and outputs of the layers as they are set up. */
+bool find_ports(Net *net, Error *error);
 
 /* Makes the nodes of a plan from the layers. */
 void fuse_layers(Net *net);
 
-/* Works out what a plan for prediction keeps: packed weights and folded norms. */
+/* Works out what a plan keeps: tables and, for prediction, packed weights and folded norms. */
 void prepare_nodes(Net *net);
 
-static inline Node *input_node(const Net *net, const Node *node, int index) {
-    return net->nodes[node->layer->inputs[index]->index].holder;
+static inline Node *nodes_end(const Net *net) {
+    return net->nodes + net->list.count;
 }
 
+static inline Node *holder_of(const Net *net, const Layer *layer) {
+    return net->nodes[layer->position].holder;
+}
+
+static inline Node *input_node(const Net *net, const Node *node, int index) {
+    return holder_of(net, node->layer->inputs[index]);
+}
+
+static inline bool is_input(const Node *node) {
+    return node->layer->type == &input_layer;
+}
+
+/* A loss has work to do even if it only passes its input on. */
 static inline bool node_runs(const Node *node) {
-    return node->holder == node && node->layer->type;
+    return node->loss || (node->holder == node && !is_input(node));
+}
+
+static inline bool gives_gradient(const Net *net, const Node *node, int input) {
+    return !node->layer->constant_inputs[input] && input_node(net, node, input)->wants_gradient;
+}
+
+static inline bool takes_given_gradient(const Net *net, const Output *output) {
+    return net->mode == NET_GRADIENTS && !output->loss && holder_of(net, output->layer)->wants_gradient;
 }
 
 static inline size_t tensor_bytes(Shape shape) {

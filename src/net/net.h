@@ -12,9 +12,14 @@
 
 typedef struct Net Net;
 
-typedef enum { NET_PREDICT, NET_TRAIN } NetMode;
+typedef enum {
+    NET_PREDICT,
+    NET_TRAIN,
+    NET_GRADIENTS, /* training, in which inputs get gradients, and outputs that are not losses are given them
+                    */
+} NetMode;
 
-/* The [net] keys that give the input's shape: width, height, channels and inputs. */
+/* The [net] keys that describe the first input. */
 extern const Option net_options[];
 
 /*
@@ -50,23 +55,53 @@ bool net_measure(Net *net, NetMode mode, int batch, size_t *bytes, Error *error)
  */
 void net_disable_fusion(Net *net);
 
-/* Shapes are for the planned batch, or a batch of one. */
+/*
+ * Shapes are for the planned batch, or a batch of one. Tensors are in the host's memory, in nnc's element
+ * order. Steps leave as it is whatever the caller fills in.
+ */
+typedef struct {
+    const char *name; /* NULL if it has none */
+    int layer;        /* its index in the cfg */
+    Shape shape;
+    int indices; /* if not 0, the values are whole numbers below this */
+    float *values;
+    const float *gradient; /* only in NET_GRADIENTS, and only if one reaches it */
+} NetInput;
+
+typedef struct {
+    const char *name;
+    int layer;
+    Shape shape;
+    const float *values;
+    float *gradient; /* to fill in; only in NET_GRADIENTS, and only if it is no loss and has any */
+    bool is_loss;
+    float loss_weight;
+    Shape target_shape;
+    float *targets;
+    const float *losses; /* one for each sample, not weighted, after a forward pass with `scored` */
+} NetOutput;
+
+/* That of [net], then each [input]. */
+int net_input_count(const Net *net);
+NetInput net_input_at(const Net *net, int index);
+/* In the cfg's order: the losses, the results that no layer reads, and the last layer. */
+int net_output_count(const Net *net);
+NetOutput net_output_at(const Net *net, int index);
+
+/* Short for the first input and the last output. */
 Shape net_input_shape(const Net *net);
 Shape net_output_shape(const Net *net);
-/* Whether the net ends in a loss layer. Only then can it train. */
 bool net_has_loss(const Net *net);
-
-/* Host memory, in nnc's element order. Steps leave the input and the targets as they are. */
 float *net_input(Net *net);
 float *net_targets(Net *net); /* shaped like the output: for [softmax], a distribution for each sample */
 const float *net_output(const Net *net);
-const float *net_losses(const Net *net); /* one for each sample, after a forward pass with `scored` */
+const float *net_losses(const Net *net);
 
 typedef struct {
     bool scored;      /* the targets are filled in */
     uint64_t seed;    /* with `index`, decides what dropout drops */
     uint64_t index;   /* counts forward passes since the run began */
-    float loss_scale; /* gradients are those of this times the sum of the losses */
+    float loss_scale; /* gradients are those of this times the weighted sum of the losses */
     bool accumulate;  /* add to the gradients instead of replacing them */
 } Pass;
 
@@ -82,6 +117,7 @@ typedef struct {
     double forward_flops, backward_flops;     /* by the direct method; a multiply-add is two */
     double forward_bytes, backward_bytes;     /* tensors read and written */
     bool fused;                               /* another layer does its work */
+    bool has_gradient;                        /* backward passes through it */
     double forward_seconds, backward_seconds; /* totals since net_start_timing */
 } LayerReport;
 

@@ -2,34 +2,71 @@
 #include "base/numbers.h"
 #include "net/finish.h"
 
+static void keep_value(Net *net, Node *node) {
+    if (!node->kept)
+        node->kept = arena_lasting(&net->arena, tensor_bytes(node->shape));
+}
+
+static void add_input_buffers(Net *net, Node *input) {
+    keep_value(net, input);
+    input->stored = input->kept;
+    if (input->wants_gradient)
+        input->kept_gradient = arena_lasting(&net->arena, tensor_bytes(input->shape));
+}
+
+static void add_output_buffers(Net *net, Output *output) {
+    Arena *arena = &net->arena;
+    Node *holder = holder_of(net, output->layer);
+    keep_value(net, holder);
+    if (output->loss) {
+        Shape targets = output->loss->target_shape;
+        output->targets = arena_lasting(arena, tensor_bytes(targets));
+        output->losses = arena_lasting(arena, (size_t)shape_batch(targets) * sizeof(float));
+    } else if (takes_given_gradient(net, output)) {
+        bool is_the_inputs = holder->kept_gradient && holder->contributions == 1;
+        output->gradient =
+            is_the_inputs ? holder->kept_gradient : arena_lasting(arena, tensor_bytes(holder->shape));
+    }
+}
+
 static void add_lasting_buffers(Net *net) {
     Arena *arena = &net->arena;
-    Shape output = net_output_shape(net);
-    net->nodes[-1].stored = arena_lasting(arena, tensor_bytes(net_input_shape(net)));
-    net->output = arena_lasting(arena, tensor_bytes(output));
-    net->targets = arena_lasting(arena, net_has_loss(net) ? tensor_bytes(output) : 0);
-    net->losses = arena_lasting(arena, (size_t)shape_batch(output) * sizeof(float));
+    for (int index = 0; index < net->input_count; index++)
+        add_input_buffers(net, holder_of(net, &net->layers[net->inputs[index]]));
+    for (int index = 0; index < net->output_count; index++)
+        add_output_buffers(net, &net->outputs[index]);
     /* One workspace for all layers stays warm in the caches. */
     size_t workspace = 0;
-    for (Node *node = net->nodes; node < net->nodes + net->count; node++) {
+    for (Node *node = net->nodes; node < nodes_end(net); node++) {
         workspace = MAX(workspace, node->layer->workspace_bytes);
         node->prepared = arena_lasting(arena, node->layer->prepared_bytes);
+        node->table = arena_lasting(arena, node->layer->table_bytes);
         node->norm = arena_lasting(arena, finish_norm_bytes(node->layer));
     }
     net->workspace = arena_lasting(arena, workspace);
 }
 
+static bool check_losses(const Net *net, int batch, Error *error) {
+    bool any = false;
+    for (const Output *output = net->outputs; output < net->outputs + net->output_count; output++) {
+        if (output->loss && shape_batch(output->loss->target_shape) != batch)
+            return FAIL_AT(error, output->layer->section->place,
+                           "this loss would score %d samples, of a batch of %d; keep the batch on axis 0",
+                           shape_batch(output->loss->target_shape), batch);
+        any |= output->loss != NULL;
+    }
+    return any || FAIL_AT(error, net->layers[net->count - 1].section->place,
+                          "the last layer is not a loss, so there is nothing to train for; add [softmax]");
+}
+
 static bool lay_out(Net *net, NetMode mode, int batch, size_t *bytes, Error *error) {
-    if (mode == NET_TRAIN && !net_has_loss(net))
-        return FAIL_AT(error, net->layers[net->count - 1].section->place,
-                       "the last layer is not a loss, so there is nothing to train for; add [softmax]");
-    if (!set_up_layers(net, mode == NET_TRAIN, batch, error))
+    if (!set_up_layers(net, mode, batch, error) || (mode == NET_TRAIN && !check_losses(net, batch, error)))
         return false;
     fuse_layers(net);
     arena_rehearse(&net->arena);
     add_lasting_buffers(net);
     net_forward(net, &(Pass){0});
-    if (mode == NET_TRAIN)
+    if (net->training)
         net_backward(net, &(Pass){0});
     *bytes = arena_place(&net->arena);
     return true;
@@ -38,7 +75,7 @@ static bool lay_out(Net *net, NetMode mode, int batch, size_t *bytes, Error *err
 bool net_measure(Net *net, NetMode mode, int batch, size_t *bytes, Error *error) {
     if (!lay_out(net, mode, batch, bytes, error))
         return false;
-    *bytes += (size_t)net->parameters.floats * sizeof(float) * (mode == NET_TRAIN ? 2 : 1);
+    *bytes += (size_t)net->parameters.floats * sizeof(float) * (net->training ? 2 : 1);
     return true;
 }
 
@@ -48,28 +85,10 @@ bool net_plan(Net *net, NetMode mode, int batch, Error *error) {
         return false;
     if (!pages_reserve(&net->arena.pages, bytes, "the layers' results", error))
         return FAIL(error, "%s; use a smaller batch, or more subdivisions", error->message);
-    if (mode == NET_PREDICT) {
-        prepare_nodes(net);
-        return true;
-    }
-    bool reserved = pages_reserve(&net->gradients, (size_t)net->parameters.floats * sizeof(float),
-                                  "the gradients", error);
+    size_t gradient_bytes = (size_t)net->parameters.floats * sizeof(float);
+    if (net->training && !pages_reserve(&net->gradients, gradient_bytes, "the gradients", error))
+        return false;
     net->parameters.gradients = net->gradients.data;
-    return reserved;
-}
-
-float *net_input(Net *net) {
-    return arena_address(&net->arena, net->nodes[-1].stored);
-}
-
-float *net_targets(Net *net) {
-    return arena_address(&net->arena, net->targets);
-}
-
-const float *net_output(const Net *net) {
-    return arena_address(&net->arena, net->output);
-}
-
-const float *net_losses(const Net *net) {
-    return arena_address(&net->arena, net->losses);
+    prepare_nodes(net);
+    return true;
 }

@@ -13,7 +13,7 @@ enum { STAND_IN_SIZE = 224, STAND_IN_CHANNELS = 3, STAND_IN_CLASSES = 10 };
 /* A side that has been scaled is a multiple of this, so that it halves evenly a few times. */
 enum { SIDE_STEP = 8 };
 
-static const char *const INPUT_KEYS[] = {"width", "height", "channels", "inputs"};
+static const char *const INPUT_KEYS[] = {"width", "height", "channels", "inputs", "shape"};
 static const char *const HEAD_KEYS[] = {"output", "filters"};
 
 static bool says(const Entry *entry, const char *word) {
@@ -44,7 +44,7 @@ static int image_keys_given(const Section *net) {
 }
 
 static bool input_is_settled(const Section *net) {
-    return image_keys_given(net) == 3 || section_find(net, "inputs");
+    return image_keys_given(net) == 3 || section_find(net, "inputs") || section_find(net, "shape");
 }
 
 /* 0 if it is absent. A bad value is left for net_create to report. */

@@ -13,7 +13,29 @@ static int class_count(const Model *model) {
     return (int)shape_sample_count(net_output_shape(model->net));
 }
 
+/* The data fills one input and one loss, and each sample needs a row of the output to itself. */
+static bool check_ports(const Model *model, Error *error) {
+    Net *net = model->net;
+    const Section *layers = model->config->sections + 1;
+    if (net_input_count(net) > 1)
+        return FAIL_AT(error, layers[net_input_at(net, 1).layer].place,
+                       "the data has nothing for a further input; remove this [input]");
+    for (int i = 0; i < net_output_count(net) - 1; i++)
+        if (net_output_at(net, i).is_loss)
+            return FAIL_AT(error, layers[net_output_at(net, i).layer].place,
+                           "the data has targets only for a loss that is the last layer; remove this one");
+    size_t bytes;
+    if (!net_measure(net, NET_PREDICT, 2, &bytes, error))
+        return false;
+    if (shape_batch(net_output_shape(net)) != 2)
+        return FAIL_AT(error, layers[net_layer_count(net) - 1].place,
+                       "the net's output does not have a row for each sample; keep the batch on axis 0");
+    return net_measure(net, NET_PREDICT, 1, &bytes, error);
+}
+
 static bool check(const Model *model, Error *error) {
+    if (model->classes.count > 0 && !check_ports(model, error))
+        return false;
     Shape output = net_output_shape(model->net);
     int classes = model->classes.count;
     if (classes == 0 || (shape_sample_count(output) == classes && shape_channels(output) == classes))

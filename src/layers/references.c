@@ -1,0 +1,71 @@
+/* How a layer names the layers that it reads. */
+#include "base/memory.h"
+#include "base/suggest.h"
+#include "base/text.h"
+#include "layers/list.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Layer -1 of a cfg is the net's input, and that of an expansion is its whole's first input. */
+static const Layer *neighbour(const Layer *layer, const Setup *setup, int index) {
+    return index < 0 && layer->whole ? layer->whole->inputs[0] : &setup->layers[index];
+}
+
+const Layer *layer_previous(const Layer *layer, const Setup *setup) {
+    return neighbour(layer, setup, (int)(layer - setup->layers) - 1);
+}
+
+static const Layer *find_by_number(const Layer *layer, const Setup *setup, const char *text) {
+    double own = (double)(layer - setup->layers), number = 0;
+    if (!text_to_number(text, &number))
+        return NULL;
+    double index = number < 0 ? own + number : number;
+    return index == floor(index) && index >= -1 && index < own ? neighbour(layer, setup, (int)index) : NULL;
+}
+
+static const Layer *find_by_name(const Layer *layer, const Setup *setup, Suggestion *name) {
+    for (const Layer *earlier = setup->layers; earlier < layer; earlier++) {
+        if (earlier->common.name && strcmp(earlier->common.name, name->typed) == 0)
+            return earlier;
+    }
+    if (strcmp(name->typed, "input") == 0)
+        return neighbour(layer, setup, -1);
+    if (layer->whole && strncmp(name->typed, "input", strlen("input")) == 0) {
+        long index = strtol(name->typed + strlen("input"), NULL, 10);
+        if (index > 0 && index < layer->whole->input_count)
+            return layer->whole->inputs[index];
+    }
+    for (const Layer *earlier = setup->layers; earlier < layer; earlier++)
+        if (earlier->common.name)
+            suggestion_offer(name, earlier->common.name);
+    return NULL;
+}
+
+static bool add_input(Layer *layer, const Setup *setup, const char *key, const char *text) {
+    if (layer->input_count == MAX_INPUTS)
+        return FAIL_AT(setup->error, layer_place(layer, key), "a layer can have at most %d inputs",
+                       MAX_INPUTS);
+    Suggestion name = {.typed = text};
+    const Layer *input = isalpha((unsigned char)*text) ? find_by_name(layer, setup, &name)
+                                                       : find_by_number(layer, setup, text);
+    if (!input)
+        return FAIL_AT(setup->error, layer_place(layer, key),
+                       "%s= has '%.100s', which is no earlier layer (this is layer %d, counting from 0)%s",
+                       key, text, layer->index, suggestion_text(&name));
+    layer->inputs[layer->input_count++] = input;
+    return true;
+}
+
+/* A comma at the end is allowed. */
+bool layer_add_inputs(Layer *layer, const Setup *setup, const char *key) {
+    const Entry *entry = section_find(layer->section, key);
+    char *list = format_text("%s", entry ? entry->value : "");
+    bool added = true;
+    for (char *rest = list; added && rest && *rest;)
+        added = add_input(layer, setup, key, text_trim(strsep(&rest, ",")));
+    free(list);
+    return added;
+}

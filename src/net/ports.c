@@ -1,0 +1,121 @@
+/* A net's inputs and outputs. */
+#include "layers/input.h"
+#include "net/graph.h"
+
+#include <stdlib.h>
+
+/* Sugar that adds nothing to its last part is the same as that part. */
+static bool is_its_last_part(const Layer *layer) {
+    return layer->is_expanded && layer->is_identity && layer->inputs[0]->whole == layer;
+}
+
+/* By position. The caller frees it. */
+static bool *find_read_layers(const LayerList *list) {
+    bool *read = allocate((size_t)list->count, sizeof *read);
+    for (int position = list->count - 1; position >= 0; position--) {
+        const Layer *layer = list->order[position];
+        for (int index = 0; index < layer->input_count; index++)
+            read[layer->inputs[index]->position] |= !is_its_last_part(layer) || read[position];
+    }
+    return read;
+}
+
+static bool add_ports(Net *net, const Layer *layer, bool is_read, Error *error) {
+    const Layer *result = layer;
+    while (is_its_last_part(result))
+        result = result->inputs[0];
+    bool is_loss = result->is_loss && !(is_read && result->type->is_plain_if_read);
+    if (is_loss && is_read && !result->is_identity)
+        return FAIL_AT(
+            error, layer->section->place,
+            "this [%s] is a loss, which no layer can read; give the next one an input=", layer->type->name);
+    if (!is_loss && section_find(layer->section, "loss_weight"))
+        return FAIL_AT(error, layer_place(layer, "loss_weight"),
+                       "this [%s] is no loss%s, so loss_weight means nothing; remove it", layer->type->name,
+                       result->is_loss ? " while another layer reads it" : "");
+    if (layer->type == &input_layer)
+        APPEND(net->inputs, net->input_count, layer->index);
+    if (is_loss || layer->index == net->count - 1 || (!is_read && layer->input_count > 0))
+        APPEND(net->outputs, net->output_count, (Output){layer, is_loss ? result : NULL});
+    return true;
+}
+
+bool find_ports(Net *net, Error *error) {
+    net->input_count = net->output_count = 0;
+    bool *read = find_read_layers(&net->list);
+    bool found = true;
+    for (const Layer *layer = net->layers - 1; found && layer < net->layers + net->count; layer++)
+        found = add_ports(net, layer, read[layer->position], error);
+    free(read);
+    return found;
+}
+
+int net_input_count(const Net *net) {
+    return net->input_count;
+}
+
+int net_output_count(const Net *net) {
+    return net->output_count;
+}
+
+NetInput net_input_at(const Net *net, int index) {
+    const Layer *layer = &net->layers[net->inputs[index]];
+    const Node *node = &net->nodes[layer->position];
+    return (NetInput){
+        .name = layer->common.name,
+        .layer = layer->index,
+        .shape = layer->shape,
+        .indices = ((const Input *)layer->state)->indices,
+        .values = arena_address(&net->arena, node->kept),
+        .gradient = arena_address(&net->arena, node->kept_gradient),
+    };
+}
+
+NetOutput net_output_at(const Net *net, int index) {
+    const Output *output = &net->outputs[index];
+    const Layer *layer = output->layer;
+    return (NetOutput){
+        .name = layer->common.name,
+        .layer = layer->index,
+        .shape = layer->shape,
+        .values = arena_address(&net->arena, holder_of(net, layer)->kept),
+        .gradient = arena_address(&net->arena, output->gradient),
+        .is_loss = output->loss != NULL,
+        .loss_weight = layer->common.loss_weight,
+        .target_shape = output->loss ? output->loss->target_shape : (Shape){0},
+        .targets = arena_address(&net->arena, output->targets),
+        .losses = arena_address(&net->arena, output->losses),
+    };
+}
+
+static NetOutput last_output(const Net *net) {
+    return net_output_at(net, net->output_count - 1);
+}
+
+Shape net_input_shape(const Net *net) {
+    return net->layers[-1].shape;
+}
+
+Shape net_output_shape(const Net *net) {
+    return net->layers[net->count - 1].shape;
+}
+
+bool net_has_loss(const Net *net) {
+    return net->outputs[net->output_count - 1].loss != NULL;
+}
+
+float *net_input(Net *net) {
+    return net_input_at(net, 0).values;
+}
+
+float *net_targets(Net *net) {
+    return last_output(net).targets;
+}
+
+const float *net_output(const Net *net) {
+    return last_output(net).values;
+}
+
+const float *net_losses(const Net *net) {
+    return last_output(net).losses;
+}
