@@ -59,6 +59,19 @@ static void impossible_nets_are_refused_at_the_line_to_blame(void **state) {
         {IMAGE "[conv]\nname=1", 6, "must start with a letter"},
         {IMAGE "[connected]\noutput=100000\n[connected]\noutput=100000\n[softmax]", 7, "limit"},
         {IMAGE "[upsample]\nstride=100\n[upsample]\nstride=100\n[softmax]", 7, "limit"},
+        {IMAGE "[conv]\nname=stem\n[conv]\ninput=stme", 8, "did you mean 'stem'?"},
+        {IMAGE "[conv]\n[conv]\ninput=0,0", 7, "takes one layer"},
+        {IMAGE "[parameter]\nshape=3\ninput=-1", 7, "means nothing"},
+        {IMAGE "[parameter]\nshape=3,5,6\n[shortcut]\nfrom=input", 8, "a batch of 64"},
+        {IMAGE "[parameter]\nshape=3,5,6\n[route]\nlayers=0,input", 8, "batches differ"},
+        {IMAGE "[parameter]\nshape=3\n[softmax]", 7, "keep the batch"},
+        {IMAGE "[parameter]\nshape=100000,100000", 5, "limit"},
+        {IMAGE "[input]\nshape=2.5", 6, "whole numbers"},
+        {IMAGE "[input]\nshape=1,1,1,1,1,1", 6, "limit is 5"},
+        {IMAGE "shape=90\n[softmax]", 5, "takes the place"},
+        {"[net]\nshape=5,4\n[conv]", 3, "reshape it first"},
+        {IMAGE "[softmax]\nloss_weight=2\n[softmax]", 6, "while another layer reads it"},
+        {IMAGE "[conv]\nname=a\nbatch_normalize=1\n[conv]\nname=a.norm", 9, "called 'a.norm.bias' too"},
         {IMAGE "[conv]", 5, "add [softmax]"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
@@ -98,10 +111,29 @@ static void first_weights_follow_the_fan_in(void **state) {
     trial_close(&trial);
 }
 
+static void learned_tensors_start_as_asked(void **state) {
+    (void)state;
+    const char *cfg =
+        IMAGE "[parameter]\nshape=9999\nmean=3\nspread=2\n[parameter]\nshape=9999\ninit=uniform\nspread=3";
+    Trial trial = trial_open("learned tensors", cfg, 0, setup_at(0), 0);
+    net_initialize(trial.net, 1);
+    const Parameters *parameters = net_parameters(trial.net);
+    const double means[] = {3, 0}, variances[] = {4, 3};
+    for (int i = 0; i < 2; i++) {
+        const float *values = parameters->values + parameters->list[i].offset;
+        double squares = 0;
+        for (int j = 0; j < 9999; j++)
+            squares += (values[j] - means[i]) * (values[j] - means[i]);
+        assert_true(fabs(squares / 9999 - variances[i]) < 0.2);
+    }
+    trial_close(&trial);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(impossible_nets_are_refused_at_the_line_to_blame),
         cmocka_unit_test(first_weights_follow_the_fan_in),
+        cmocka_unit_test(learned_tensors_start_as_asked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

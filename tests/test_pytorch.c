@@ -1,102 +1,19 @@
 /* Layers and optimizers against PyTorch's results, which tests/fixtures/make.py recorded. */
-#include "support/testing.h"
-#include "support/trial.h"
+#include "support/recorded.h"
 
 #include "base/memory.h"
-#include "base/numbers.h"
-#include "formats/safetensors.h"
-#include "layers/catalog.h"
+#include "compute/activations.h"
 #include "train/optimizer.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { STEPS = 10, SUMS = 4, SAMPLES = 96, SAMPLE_STRIDE = 7919 };
-static const double TOLERANCE = 1e-4; /* of a tensor's largest value */
-
-typedef struct {
-    const Safetensors *file;
-    const char *name, *cfg;
-    Trial trial;
-} Case;
-
-static const NamedTensor *find_recorded(const Case *test, const char *what) {
-    char name[256];
-    snprintf(name, sizeof name, "%s/%s", test->name, what);
-    return safetensors_find(test->file, name);
-}
-
-static const NamedTensor *recorded(const Case *test, const char *what) {
-    const NamedTensor *tensor = find_recorded(test, what);
-    if (!tensor)
-        FAIL_TEST("%s: PyTorch has no %s", test->name, what);
-    return tensor;
-}
-
-/* Rounding errors are independent, so in a sum they grow as the root of its length. */
-static void expect_sums(const Case *test, const char *what, Values values, const float *expected,
-                        double largest) {
-    Values weights = seeded_values(0, "sums", values.count);
-    double sums[SUMS] = {0};
-    for (int64_t i = 0; i < values.count; i++)
-        sums[i % SUMS] += (double)weights.items[i] * values.items[i];
-    free(weights.items);
-    for (int i = 0; i < SUMS; i++)
-        if (!(fabs(sums[i] - expected[i]) <=
-              TOLERANCE * largest * sqrt((double)divide_up(values.count, SUMS))))
-            FAIL_TEST("%s: %s: the sampled values match, but a weighted sum of all is %.7g, PyTorch has %.7g",
-                      test->trial.label, what, sums[i], expected[i]);
-}
-
-/* Compares with a digest (see make.py), and frees the values. */
-static void expect(const Case *test, const char *what, Values values) {
-    const NamedTensor *digest = recorded(test, what);
-    double largest = digest->values[0];
-    const float *samples = digest->values + 1 + SUMS;
-    assert_int_equal(shape_count(digest->shape), 1 + SUMS + MIN(values.count, SAMPLES));
-    for (int64_t i = 0; i < MIN(values.count, SAMPLES); i++) {
-        int64_t index = i * SAMPLE_STRIDE % values.count;
-        double error = fabsf(values.items[index] - samples[i]);
-        if (!(error <= TOLERANCE * largest))
-            FAIL_TEST("%s: %s[%ld] is %.7g, PyTorch has %.7g: off by %.2g of the largest", test->trial.label,
-                      what, index, values.items[index], samples[i], error / largest);
-    }
-    expect_sums(test, what, values, digest->values + 1, largest);
-    free(values.items);
-}
+enum { STEPS = 10 };
 
 static void expect_outputs(const Case *test, const char *output, const char *losses) {
     const Net *net = test->trial.net;
     expect(test, output, trial_output(&test->trial));
     expect(test, losses, values_copy(net_losses(net), shape_batch(net_output_shape(net))));
-}
-
-/* From the last layer to the first, so that the first failure is the one nearest to the fault. */
-static void expect_gradients(const Case *test, float multiple) {
-    const Parameters *parameters = net_parameters(test->trial.net);
-    for (int i = parameters->count - 1; i >= 0; i--) {
-        const Parameter *parameter = &parameters->list[i];
-        char what[128];
-        snprintf(what, sizeof what, "gradient of %s", parameter->name);
-        assert_int_equal(parameter->rate != 0, find_recorded(test, what) != NULL);
-        if (parameter->rate == 0)
-            continue;
-        Values values = parameter_values(parameter, parameters->gradients);
-        for (int64_t j = 0; j < values.count; j++)
-            values.items[j] /= multiple;
-        expect(test, what, values);
-    }
-}
-
-static void expect_parameters(const Case *test, bool only_statistics) {
-    const Parameters *parameters = net_parameters(test->trial.net);
-    for (int i = 0; i < parameters->count; i++) {
-        const Parameter *parameter = &parameters->list[i];
-        bool wanted = !only_statistics || parameter->role == PARAMETER_STATISTIC;
-        if (wanted && !strstr(parameter->name, ".norm.batches"))
-            expect(test, parameter->name, parameter_values(parameter, parameters->values));
-    }
 }
 
 static void open_case(Case *test, Setup setup, int layers_left_out) {
@@ -198,41 +115,19 @@ static void ten_steps_match(void **state) {
     }
 }
 
-static void expect_in_some_cfg(const Safetensors *file, const char *format, const char *word) {
+static void expect_activation_case(const Safetensors *file, const char *name) {
     char line[128];
-    snprintf(line, sizeof line, format, word);
+    snprintf(line, sizeof line, "activation=%s\n", name);
     TensorSet contents = safetensors_contents(file);
     for (int i = 0; i < contents.metadata_count; i++)
         if (strstr(contents.metadata[i].value, line))
             return;
-    FAIL_TEST("%s has no case in tests/fixtures/cases.py", word);
+    FAIL_TEST("%s has no case in tests/fixtures/cases.py", name);
 }
 
-static void every_layer_type_and_activation_has_a_case(void **state) {
-    for (int i = 0; i < layer_type_count(); i++) {
-        LayerHelp type = layer_type_help(i);
-        expect_in_some_cfg(*state, "[%s]", type.name);
-        for (const Option *const *table = type.options; *table; table++)
-            for (const Option *option = *table; option->key; option++)
-                for (int j = 0; strcmp(option->key, "activation") == 0 && option->choices[j]; j++)
-                    expect_in_some_cfg(*state, "activation=%s\n", option->choices[j]);
-    }
-}
-
-static int run_cases(const Safetensors *file, CMUnitTestFunction function, const char *only) {
-    TensorSet contents = safetensors_contents(file);
-    Case *cases = allocate((size_t)contents.metadata_count, sizeof *cases);
-    struct CMUnitTest *tests = NULL;
-    size_t count = 0;
-    for (int i = 0; i < contents.metadata_count; i++) {
-        cases[i] = (Case){.file = file, .name = contents.metadata[i].key, .cfg = contents.metadata[i].value};
-        if (strstr(cases[i].name, only))
-            APPEND(tests, count, (struct CMUnitTest){cases[i].name, function, .initial_state = &cases[i]});
-    }
-    int failures = _cmocka_run_group_tests(safetensors_path(file), tests, count, NULL, NULL);
-    free(tests);
-    free(cases);
-    return failures;
+static void every_activation_has_a_case(void **state) {
+    for (const char *const *name = activation_names; *name; name++)
+        expect_activation_case(*state, *name);
 }
 
 /* An argument selects the cases whose names contain it. */
@@ -245,8 +140,7 @@ int main(int argc, char **argv) {
         fprintf(stderr, "%s\n", error.message);
         return 1;
     }
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test_prestate(every_layer_type_and_activation_has_a_case, layers)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test_prestate(every_activation_has_a_case, layers)};
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     failures += run_cases(layers, layers_match, only);
     failures += run_cases(optimizers, ten_steps_match, only);

@@ -47,11 +47,11 @@ Values seeded_values(uint64_t seed, const char *name, int64_t count) {
 
 /* Half of a norm's scales are negative, which a fused pool or ReLU has to allow for. */
 static float first_value(const Parameter *parameter, float draw) {
-    if (parameter->role == PARAMETER_WEIGHT)
-        return draw * 2 / sqrtf((float)(parameter->inputs * parameter->taps));
+    if (parameter->shape.rank > 1)
+        return draw * 2 / sqrtf((float)shape_sample_count(parameter->shape));
     if (strstr(parameter->name, ".norm.weight"))
         return draw + copysignf(0.5F, draw);
-    if (strstr(parameter->name, ".norm.batches"))
+    if (strstr(parameter->name, ".batches"))
         return 0;
     return strstr(parameter->name, ".running_var") ? draw / 2 + 1 : draw / 2;
 }
@@ -116,11 +116,14 @@ void trial_feed(Trial *trial, int batch_index, int first_sample) {
     free(values.items);
 }
 
-Values trial_output(const Trial *trial) {
-    Shape shape = net_output_shape(trial->net);
+Values tensor_values(Shape shape, const float *stored) {
     Values values = values_create(shape_count(shape));
-    tensor_to_pytorch(shape, net_output(trial->net), values.items);
+    tensor_to_pytorch(shape, stored, values.items);
     return values;
+}
+
+Values trial_output(const Trial *trial) {
+    return tensor_values(net_output_shape(trial->net), net_output(trial->net));
 }
 
 Values parameter_values(const Parameter *parameter, const float *flat) {

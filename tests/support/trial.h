@@ -36,6 +36,7 @@ typedef struct {
 } Values;
 
 Values values_copy(const float *items, int64_t count);
+Values tensor_values(Shape shape, const float *stored);
 Values trial_output(const Trial *trial);
 /* `flat` is the net's values or its gradients. */
 Values parameter_values(const Parameter *parameter, const float *flat);
