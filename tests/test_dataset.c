@@ -71,9 +71,8 @@ static void whatever_is_left_out_is_mentioned(void **state) {
     assert_int_equal(symlink("..", scratch_path("untidy/train/a/inner/loop")), 0);
     record_notices();
     assert_holds(open_scratch_dataset("untidy"), "a,b|01||");
-    const char *expected[] = {"'extra' is left out", "train/c: it has no images",
-                              "2 files that are not named as images", "1 images that are in no class",
-                              "test: left out"};
+    const char *expected[] = {"'extra' is left out", "train/c: it has no images", "named as images: 2",
+                              "in no class's folder: 1", "test: left out"};
     for (int i = 0; i < COUNT_OF(expected); i++)
         assert_contains(recorded_notices(), expected[i]);
 }
@@ -333,6 +332,17 @@ static void the_natural_shape_is_the_typical_one(void **state) {
     assert_natural_shape("keras", "3x30x40");
 }
 
+static void a_heading_in_the_names_file_does_not_pass_in_silence(void **state) {
+    (void)state;
+    write_array("headed/x.npy", "<f4", "(2, 1)", (float[]){0, 1}, sizeof(float[2]));
+    write_array("headed/y.npy", "|u1", "(2,)", "\0\1", 2);
+    scratch_text("headed/classes.txt", "label\ncat\ndog\n");
+    record_notices();
+    dataset_close(open_scratch_dataset("headed"));
+    assert_contains(recorded_notices(),
+                    "'dog' has no samples; the names file's first line, 'label', is class 0");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(class_folders_are_read_as_they_come),
@@ -347,6 +357,7 @@ int main(void) {
         cmocka_unit_test(the_held_out_split_is_stratified_and_seeded),
         cmocka_unit_test(the_fingerprint_follows_the_data_not_its_place),
         cmocka_unit_test(the_natural_shape_is_the_typical_one),
+        cmocka_unit_test(a_heading_in_the_names_file_does_not_pass_in_silence),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -116,7 +116,7 @@ static void an_output_that_does_not_suit_the_data_is_refused(void **state) {
     assert_contains(error.message, "test.cfg:3: output=5, but the data has 3 classes; write output=3");
     assert_null(try_start("[net]\n[conv]\nfilters=2\n[avgpool]\n[softmax]\n", pictures("abc", 4, 4), NULL));
     assert_contains(error.message, "test.cfg:3: filters=2, but the data has 3 classes");
-    assert_null(try_start("[net]\n[conv]\nfilters=classes\n", pictures("abc", 4, 4), NULL));
+    assert_null(try_start("[net]\n[conv]\nfilters=classes\n[softmax]\n", pictures("abc", 4, 4), NULL));
     assert_contains(error.message, "[avgpool]");
 }
 
@@ -153,8 +153,9 @@ static void a_checkpoint_gives_back_all_that_was_saved(void **state) {
     assert_string_equal(loaded->classes.items[1], "\\xe9");
     assert_true(loaded->data_fingerprint == saved->data_fingerprint);
     assert_int_equal(loaded->preprocessing.resize, RESIZE_LETTERBOX);
-    assert_string_equal(safetensors_metadata(loaded->file, "preprocessing"),
-                        "{\"input\":[3,4,5],\"resize\":\"letterbox\",\"mean\":[0.5],\"std\":[]}");
+    assert_string_equal(
+        safetensors_metadata(loaded->file, "preprocessing"),
+        "{\"input\":[3,4,5],\"pictures\":true,\"resize\":\"letterbox\",\"mean\":[0.5],\"std\":[]}");
     assert_string_equal(safetensors_metadata(loaded->file, "step"), "7");
     assert_memory_equal(safetensors_find(loaded->file, "extra/stem.weight")->values, counting,
                         sizeof counting);
@@ -299,6 +300,23 @@ static int close_device(void **state) {
     return 0;
 }
 
+static void a_net_without_a_loss_predicts_its_values(void **state) {
+    (void)state;
+    Dataset *dataset = pictures("abc", 3, 1);
+    Model *model = constant_model("[net]\n[conv]\nfilters=2\nactivation=linear\n", dataset, (float[]){5, -7});
+    assert_succeeds(net_plan(model->net, NET_PREDICT, 2, &error), error);
+    memset(net_input(model->net), 0, sizeof(float[2][3]));
+    net_forward(model->net, &(Pass){0});
+    json_t *result = json_object();
+    model->task->predict(model, 1, &(PredictionSettings){.top = 1}, result);
+    char *text = json_dumps(result, JSON_COMPACT);
+    assert_string_equal(text, "{\"values\":[5.0,5.0,5.0,-7.0,-7.0,-7.0]}");
+    free(text);
+    json_decref(result);
+    model_destroy(model);
+    dataset_close(dataset);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_input_follows_from_the_pictures),
@@ -310,6 +328,7 @@ int main(void) {
         cmocka_unit_test(weights_that_do_not_fit_are_refused),
         cmocka_unit_test(training_targets_are_smoothed_as_in_darknet),
         cmocka_unit_test(scores_and_predictions_follow_from_the_logits),
+        cmocka_unit_test(a_net_without_a_loss_predicts_its_values),
     };
     return cmocka_run_group_tests(tests, open_device, close_device);
 }

@@ -2,8 +2,10 @@
 
 #include "base/memory.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
@@ -87,6 +89,19 @@ bool atomic_file_commit(AtomicFile *file, Error *error) {
         unlink(file->temporary);
     atomic_file_release(file);
     return written;
+}
+
+void atomic_file_sweep(const char *path) {
+    char *copy = format_text("%s", path),
+         *pattern = format_text("%s.+([0-9]).partial", strrchr(path, '/') + 1);
+    DIR *folder = opendir(dirname(copy));
+    for (const struct dirent *entry = NULL; folder && (entry = readdir(folder));)
+        if (fnmatch(pattern, entry->d_name, FNM_EXTMATCH) == 0)
+            unlinkat(dirfd(folder), entry->d_name, 0);
+    if (folder)
+        closedir(folder);
+    free(pattern);
+    free(copy);
 }
 
 bool file_write(const char *path, const void *data, size_t bytes, Error *error) {

@@ -24,7 +24,10 @@ bool atomic_file_open(AtomicFile *file, const char *path, Error *error);
 /* Closes the file. After a failure, such as a full disk, whatever was at the path is still there. */
 bool atomic_file_commit(AtomicFile *file, Error *error);
 
-/* Both of the above, for contents that are in memory. */
+/* Removes what killed processes left of FOLDER/NAME. Nobody may be writing it now. */
+void atomic_file_sweep(const char *path);
+
+/* Opens, writes and commits, for contents that are in memory. */
 bool file_write(const char *path, const void *data, size_t bytes, Error *error);
 
 bool path_exists(const char *path);

@@ -55,15 +55,26 @@ static bool add_flags(FlagList *flags, const Option *table, void *target, Error 
     return !table || options_read(&nothing_given, table, target, error);
 }
 
-static bool refuse_flag(const FlagList *flags, const char *word, Error *error) {
+static void offer_keys(Suggestion *suggestion, const Option *const *tables) {
+    for (; *tables; tables++)
+        for (const Option *option = *tables; option->key; option++)
+            suggestion_offer(suggestion, option->key);
+}
+
+static bool refuse_flag(const Command *command, const FlagList *flags, const char *word, Error *error) {
     if (optopt >= FIRST_FLAG)
         return FAIL(error, "--%s takes no value", flags->options[optopt - FIRST_FLAG]->key);
     char *name = format_text("%.*s", (int)strcspn(word, "="), word);
-    Suggestion suggestion = {.typed = name + strspn(name, "-")};
+    Suggestion flag = {.typed = name + strspn(name, "-")}, key = flag;
     for (int i = 0; i < flags->count; i++)
-        suggestion_offer(&suggestion, flags->options[i]->key);
-    if (suggestion.best)
-        error_set(error, (Place){0}, "unknown flag '%s'; did you mean '--%s'?", name, suggestion.best);
+        suggestion_offer(&flag, flags->options[i]->key);
+    if (command && command->takes_overrides)
+        offer_keys(&key, net_section_tables);
+    if (key.best && (!flag.best || key.distance < flag.distance))
+        error_set(error, (Place){0}, "unknown flag '%s'; to set the cfg's key, write %s=VALUE", name,
+                  key.best);
+    else if (flag.best)
+        error_set(error, (Place){0}, "unknown flag '%s'; did you mean '--%s'?", name, flag.best);
     else
         error_set(error, (Place){0}, "unknown flag '%s'", name);
     free(name);
@@ -129,7 +140,7 @@ static bool read_words(Arguments *arguments, FlagList *flags, int count, char **
         case 'h': arguments->common.help = true; break;
         case OPERAND: valid = take_word(arguments, flags, optarg, error); break;
         case ':': return FAIL(error, "%s needs a value", word);
-        case '?': return refuse_flag(flags, word, error);
+        case '?': return refuse_flag(arguments->command, flags, word, error);
         default: valid = set_flag(flags, found - FIRST_FLAG, optarg, error);
         }
     }

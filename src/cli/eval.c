@@ -1,8 +1,11 @@
 /* nnc eval: a model's scores on one split of a data set. */
+#include "base/clock.h"
 #include "cli/command.h"
+#include "cli/progress.h"
 #include "tasks/model_store.h"
 #include "tasks/task.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -16,9 +19,9 @@ static const Option flags_table[] = {
 };
 
 static bool choose_split(const Model *model, Dataset *dataset, LoaderSetup *setup, int asked, Error *error) {
-    /* The cfg's seed holds out the very samples that training did. Other data is scored whole. */
+    /* The cfg's seed holds out the very samples that training did. Of other data it would pick others. */
     bool learned_from = dataset->fingerprint == model->data_fingerprint;
-    if (learned_from || (asked == SPLIT_VALIDATION && !dataset->unsplit))
+    if (learned_from)
         dataset_hold_out(dataset, &setup->settings);
     int split = asked >= 0 ? asked : SPLIT_TEST;
     while (asked < 0 && split > SPLIT_TRAIN && dataset->splits[split].count == 0)
@@ -26,12 +29,24 @@ static bool choose_split(const Model *model, Dataset *dataset, LoaderSetup *setu
     setup->split = (SplitKind)split;
     if (dataset->splits[split].count == 0) {
         char *found = dataset_text(dataset);
-        error_set(error, (Place){dataset->path, 0}, "there is no %s split (%s)", split_names[split], found);
+        error_set(error, (Place){dataset->path, 0}, "there is no %s split (%s)%s", split_names[split], found,
+                  split == SPLIT_VALIDATION && !learned_from
+                      ? "; the samples that training held out are known only for the very data that it read"
+                      : "");
         free(found);
         return false;
     }
-    if (asked < 0 && learned_from && split == SPLIT_TRAIN)
-        notice("the model learned from these very samples, so the scores flatter it");
+    if (asked < 0 && split == SPLIT_TRAIN)
+        notice("%s", learned_from
+                         ? "the model learned from these very samples, so the scores flatter it"
+                         : "scoring all the samples; any that the model learned from will flatter it");
+    return true;
+}
+
+static bool show_progress(void *started, int64_t done, int64_t total) {
+    if (progress_is_due())
+        progress_show(done, "%" PRId64 " of %" PRId64 "  %.0f/s", done, total,
+                      (double)done / (clock_seconds() - *(double *)started));
     return true;
 }
 
@@ -44,15 +59,20 @@ static bool score(Model *model, Dataset *dataset, const Invocation *invocation, 
         !choose_split(model, dataset, &setup, flags->split, error))
         return false;
     setup.settings.cache_mib = 0;
+    double started = clock_seconds();
     EvaluationSetup job = {
         .loader = loader_for_evaluation(&setup, false, error),
         .split = &dataset->splits[setup.split],
         .batch = prediction_batch(model, invocation->device),
+        .proceed = show_progress,
+        .context = &started,
     };
     if (!job.loader)
         return false;
     Evaluation evaluation;
+    progress_start(0, job.split->count, invocation->quiet);
     bool scored = model->task->evaluate(model, &job, &evaluation, error);
+    progress_clear();
     loader_destroy(job.loader);
     if (!scored)
         return false;

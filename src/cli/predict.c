@@ -41,13 +41,11 @@ typedef struct {
 static void keep_raw_row(Output *output, const Prediction *prediction) {
     if (prediction->sample <= 0 && paths_are_same(prediction->path, output->raw_path))
         output->raw_is_input = true;
-    Shape shape = net_output_shape(output->model->net);
-    shape.sizes[0] = 1;
-    int64_t count = shape_count(shape);
+    int64_t count = shape_sample_count(net_output_shape(output->model->net));
     output->raw = grow_by_one(output->raw, (size_t)output->results, (size_t)count * sizeof(float));
     float *row = output->raw + output->results * count;
     if (!prediction->problem)
-        tensor_to_pytorch(shape, net_output(output->model->net) + prediction->row * count, row);
+        model_read_output(output->model, prediction->row, row);
     for (int64_t i = 0; prediction->problem && i < count; i++)
         row[i] = NAN;
 }
@@ -70,6 +68,9 @@ static void print_as_text(const Prediction *prediction, const json_t *result) {
         printf("%s %s %.1f%%", i ? "," : ":", json_string_value(json_object_get(class, "name")),
                100 * json_real_value(json_object_get(class, "score")));
     }
+    const json_t *values = json_object_get(result, "values");
+    for (size_t i = 0; i < json_array_size(values); i++)
+        printf("%s %.7g", i ? "" : ":", json_real_value(json_array_get(values, i)));
     putchar('\n');
 }
 

@@ -40,6 +40,8 @@ static void catch_signals(void) {
     struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* nohup's choice stands */
+        sigaction(SIGHUP, &action, NULL);
     /* Ctrl-C also ends a `tee` that reads the output, and that must not keep the run from saving. */
     signal(SIGPIPE, SIG_IGN);
 }

@@ -119,6 +119,10 @@ bool dataset_settle_classes(Dataset *dataset, Error *error) {
     dataset->numbered = classes->count == 0;
     for (int number = 0; dataset->numbered && number < needed; number++)
         APPEND(classes->items, classes->count, format_text("%d", number));
+    if (classes->count > needed)
+        notice("%s: no label goes beyond %d, so '%s' has no samples; the names file's first line, '%s', is "
+               "class 0",
+               dataset->path, needed - 1, classes->items[needed], classes->items[0]);
     return classes->count >= needed || FAIL_AT(error, ((Place){dataset->path, 0}),
                                                "the labels go up to %d, but the names file has only %d "
                                                "names; it needs one a line, from class 0",

@@ -8,6 +8,7 @@
 #include "compute/tensor.h"
 #include "config/options.h"
 #include "data/folder.h"
+#include "data/preprocess.h"
 
 typedef struct {
     int seed;         /* of the whole run: the held-out split, the order, augmentation and the weights */
@@ -62,6 +63,9 @@ bool dataset_natural_shape(const Dataset *dataset, Shape *shape, Error *error);
 
 /* Whether the samples are pictures, which are scaled to fit any net. Other arrays go in as they are. */
 bool dataset_resizable(const Dataset *dataset);
+
+/* Whether the samples are pictures, or arrays whose values are just what that preprocessing makes of some. */
+bool dataset_matches_pictures(const Dataset *dataset, const Preprocessing *preprocessing);
 
 /* Renumbers the labels to match a model's classes: by name, or by number if either side has no names. */
 bool dataset_adopt_classes(Dataset *dataset, char *const *names, int count, Error *error);

@@ -126,9 +126,9 @@ static bool read_class_folders(const Reading *reading, const Folder *folder, Err
         free(path);
     }
     if (ok && others > 0)
-        notice("%s: left out %d files that are not named as images", folder->path, others);
+        notice("%s: files left out for not being named as images: %d", folder->path, others);
     if (ok && count_images(folder) > 0)
-        notice("%s: left out %d images that are in no class's folder", folder->path, count_images(folder));
+        notice("%s: images left out for being in no class's folder: %d", folder->path, count_images(folder));
     return ok;
 }
 

@@ -71,7 +71,9 @@ static bool check_trainable(const LoaderSetup *setup, Error *error) {
         return FAIL_AT(error, ((Place){dataset->path, 0}),
                        "there is only the class '%s'; training needs at least two",
                        dataset->classes.items[0]);
-    if (!dataset_resizable(dataset) && setup->preprocessing.mean.count + setup->preprocessing.std.count > 0)
+    bool unused = !setup->preprocessing.pictures || !setup->preprocessing.input.channels_last;
+    if (!dataset_resizable(dataset) && unused &&
+        setup->preprocessing.mean.count + setup->preprocessing.std.count > 0)
         notice("%s: mean and std apply only to pictures; these arrays go into the net as they are",
                dataset->path);
     return true;

@@ -12,6 +12,9 @@ const Option preprocessing_options[] = {
                    .help = "subtracted from pixels that run from 0 to 1: one value, or one for each channel"),
     NUMBERS_OPTION(Preprocessing, std, .min = 1e-6, .fallback_help = "1",
                    .help = "then divides them: one value, or one for each channel"),
+    FLAG_OPTION(Preprocessing, pictures, .fallback = 1,
+                .fallback_help = "1, or 0 for arrays that are scaled otherwise",
+                .help = "whether the model takes pictures, or only arrays that go in as they are"),
     END_OPTIONS,
 };
 
@@ -40,6 +43,11 @@ bool preprocess_check_pictures(const Preprocessing *preprocessing, int channels,
             error, place,
             "the net takes %s plain values, not pictures; those need width, height and channels in [net]",
             shape_text(preprocessing->input).text);
+    if (!preprocessing->pictures)
+        return FAIL_AT(error, place,
+                       "the model takes no pictures (pictures=0): it learned from arrays whose scaling it "
+                       "does not know; "
+                       "give it a float .npy prepared like those, or train it on uint8 arrays");
     bool convertible = (channels == 1 || channels == 3) && (wanted == 1 || wanted == 3);
     if (channels != wanted && !convertible)
         return FAIL_AT(error, place, "a picture with %d channels cannot go into a net with channels=%d",
@@ -48,6 +56,12 @@ bool preprocess_check_pictures(const Preprocessing *preprocessing, int channels,
 }
 
 bool preprocess_check_array(const Preprocessing *preprocessing, const Npy *array, Error *error) {
+    if (array_holds_pictures(array) && array->rank == 3 && array->sizes[2] == 3 &&
+        shape_width(preprocessing->input) != 3)
+        return FAIL_AT(
+            error, ((Place){array->path, 0}),
+            "%s looks like one colour picture, but the first axis must count samples; save x[None]",
+            npy_shape_text(array).text);
     if (array_holds_pictures(array))
         return preprocess_check_pictures(preprocessing, shape_channels(array_natural_shape(array)),
                                          array->path, error);
@@ -134,6 +148,18 @@ void preprocess_normalize(const Preprocessing *preprocessing, const Image *pictu
             i < channels ? (float)(1 / value_for_channel(&preprocessing->std, i, 1)) : factors[i - channels];
     }
     standardize(picture->pixels, image_bytes(picture), means, factors, (size_t)period, input);
+}
+
+bool preprocess_could_give(const Preprocessing *preprocessing, const float *input) {
+    int channels = shape_channels(preprocessing->input);
+    for (int64_t i = 0, count = shape_count(preprocessing->input); i < count; i++) {
+        int channel = (int)(i % channels);
+        double byte = 255 * (input[i] * value_for_channel(&preprocessing->std, channel, 1) +
+                             value_for_channel(&preprocessing->mean, channel, 0));
+        if (fabs(byte - fmin(fmax(round(byte), 0), 255)) > 0.01)
+            return false;
+    }
+    return true;
 }
 
 static bool preprocess_picture(const Preprocessing *preprocessing, Image *picture, float *input,

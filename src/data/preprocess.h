@@ -14,9 +14,10 @@ typedef struct {
     Shape input; /* of one sample: the net's width, height and channels */
     ResizeRule resize;
     Numbers mean, std; /* none, one, or one for each channel */
+    bool pictures;     /* whether the rest says how the net's training samples were made from pictures */
 } Preprocessing;
 
-/* The [net] keys resize, mean and std. */
+/* The [net] keys resize, mean, std and pictures. */
 extern const Option preprocessing_options[];
 
 /* `input` is net_input_shape(), for any batch. */
@@ -51,3 +52,5 @@ bool preprocess_fit(const Preprocessing *preprocessing, Image *picture, Error *e
 
 /* (byte / 255 - mean) / std, of a picture that fits. */
 void preprocess_normalize(const Preprocessing *preprocessing, const Image *picture, float *input);
+/* Whether that gives these very values for some picture. */
+bool preprocess_could_give(const Preprocessing *preprocessing, const float *input);

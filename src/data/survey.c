@@ -26,6 +26,22 @@ bool dataset_resizable(const Dataset *dataset) {
     return source_holds_pictures(first_split(dataset)->samples->source);
 }
 
+bool dataset_matches_pictures(const Dataset *dataset, const Preprocessing *preprocessing) {
+    if (dataset_resizable(dataset))
+        return true;
+    const Split *split = first_split(dataset);
+    float *values = allocate((size_t)shape_count(preprocessing->input), sizeof *values);
+    bool matches = true;
+    for (int i = 0; matches && i < MIN(split->count, SURVEYED); i++) {
+        const Sample *sample = surveyed_sample(split, i);
+        Error ignored; /* the loader reports it */
+        matches = !preprocess_array(preprocessing, &sample->source->array, sample->index, values, &ignored) ||
+                  preprocess_could_give(preprocessing, values);
+    }
+    free(values);
+    return matches;
+}
+
 static int compare_ints(const void *one, const void *other) {
     return *(const int *)one - *(const int *)other;
 }

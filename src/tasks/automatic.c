@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "tasks/model.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -119,30 +118,56 @@ bool automatic_resolve(Config *config, const Dataset *dataset, int max_size, Err
     return true;
 }
 
+void automatic_resolve_pictures(Model *model, const Dataset *dataset) {
+    Section *net = &model->config->sections[0];
+    if (section_find(net, "pictures") || !model->preprocessing.input.channels_last ||
+        dataset_matches_pictures(dataset, &model->preprocessing))
+        return;
+    set_number(net, "pictures", 0);
+    model->preprocessing.pictures = false;
+}
+
 static void inherit_key(Section *net, const Section *source, const char *key) {
     const Entry *entry = section_find(source, key);
     if (entry && !section_find(net, key))
         section_set(net, key, entry->value, net->place);
 }
 
-void model_inherit_input(Config *config, const Config *source) {
-    Section *net = &config->sections[0];
+static void inherit_input(Section *net, const Section *source) {
+    static const char *const keys[] = {"resize", "mean", "std"};
     remove_auto(net);
     if (section_find(net, "width") || section_find(net, "height"))
-        inherit_key(net, &source->sections[0], "channels"); /* the other side keeps the data's proportions */
+        inherit_key(net, source, "channels"); /* the other side keeps the data's proportions */
     else if (!input_is_settled(net))
         for (int i = 0; i < COUNT_OF(INPUT_KEYS); i++)
-            inherit_key(net, &source->sections[0], INPUT_KEYS[i]);
-    for (const Option *option = preprocessing_options; option->key; option++)
-        inherit_key(net, &source->sections[0], option->key);
+            inherit_key(net, source, INPUT_KEYS[i]);
+    for (int i = 0; i < COUNT_OF(keys); i++)
+        inherit_key(net, source, keys[i]);
+}
+
+/* The section of head_size_entry. */
+static Section *find_head(const Config *config, const Entry **entry) {
+    for (Section *layer = config->sections + config->section_count - 1; layer > config->sections; layer--)
+        for (int i = 0; i < COUNT_OF(HEAD_KEYS); i++) {
+            *entry = section_find(layer, HEAD_KEYS[i]);
+            if (*entry)
+                return layer;
+        }
+    *entry = NULL;
+    return NULL;
 }
 
 const Entry *head_size_entry(const Config *config) {
-    for (int section = config->section_count - 1; section > 0; section--)
-        for (int i = 0; i < COUNT_OF(HEAD_KEYS); i++) {
-            const Entry *entry = section_find(&config->sections[section], HEAD_KEYS[i]);
-            if (entry)
-                return entry;
-        }
-    return NULL;
+    const Entry *entry = NULL;
+    find_head(config, &entry);
+    return entry;
+}
+
+void automatic_inherit(Config *config, const Model *source) {
+    inherit_input(&config->sections[0], &source->config->sections[0]);
+    const Entry *size = NULL, *source_size = head_size_entry(source->config);
+    Section *head = find_head(config, &size);
+    bool counts_classes = source_size && strtol(source_size->value, NULL, 10) == source->classes.count;
+    if (head && counts_classes && !entry_is_override(size))
+        section_set(head, size->key, "classes", size->place);
 }

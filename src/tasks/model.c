@@ -25,9 +25,11 @@ static char *storable_name(const char *name) {
 
 bool model_build(Model *model, Device *device, Error *error) {
     const Section *section = &model->config->sections[0];
-    model->task = &classify_task;
     model->net = net_create(model->config, device, error);
-    return model->net && options_read(section, model_options, &model->settings, error) &&
+    if (!model->net)
+        return false;
+    model->task = net_has_loss(model->net) ? &classify_task : &plain_task;
+    return options_read(section, model_options, &model->settings, error) &&
            preprocessing_read(&model->preprocessing, section, net_input_shape(model->net), error) &&
            model->task->check(model, error);
 }
@@ -42,8 +44,11 @@ Model *model_create(Config *config, const Dataset *dataset, Device *device, Erro
     }
     if (options_read(&config->sections[0], model_options, &model->settings, error) &&
         automatic_resolve(config, dataset, model->settings.max_size, error) &&
-        model_build(model, device, error))
+        model_build(model, device, error)) {
+        if (dataset)
+            automatic_resolve_pictures(model, dataset);
         return model;
+    }
     model_destroy(model);
     return NULL;
 }
@@ -57,6 +62,12 @@ void model_destroy(Model *model) {
     names_free(&model->classes);
     safetensors_close(model->file);
     free(model);
+}
+
+void model_read_output(const Model *model, int row, float *values) {
+    Shape shape = net_output_shape(model->net);
+    shape.sizes[0] = 1;
+    tensor_to_pytorch(shape, net_output(model->net) + row * shape_count(shape), values);
 }
 
 bool model_match_classes(const Model *model, Dataset *dataset, Error *error) {

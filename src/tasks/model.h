@@ -42,9 +42,8 @@ Model *model_start(Config *config, const Dataset *dataset, const char *weights, 
 
 void model_destroy(Model *model);
 
-/* Copies the input's shape and preprocessing from another resolved config, where this one leaves them open.
- */
-void model_inherit_input(Config *config, const Config *source);
+/* Copies one row of the net's output, in PyTorch's order. */
+void model_read_output(const Model *model, int row, float *values);
 
 /* Renumbers the data's labels to match the model's classes. */
 bool model_match_classes(const Model *model, Dataset *dataset, Error *error);

@@ -1,4 +1,5 @@
 /* A new run's first weights: random ones, or another model's. */
+#include "tasks/automatic.h"
 #include "tasks/model_store.h"
 
 #include <string.h>
@@ -76,7 +77,7 @@ Model *model_start(Config *config, const Dataset *dataset, const char *weights, 
         return NULL;
     }
     if (source)
-        model_inherit_input(config, source->config);
+        automatic_inherit(config, source);
     Model *model = model_create(config, dataset, device, error);
     bool ready = model && initialize(model, error) && (!source || adopt_weights(model, source, error));
     model_destroy(source);

@@ -38,9 +38,11 @@ static char *preprocessing_text(const Preprocessing *preprocessing) {
     json_t *input = json_array();
     for (int axis = 1; axis < preprocessing->input.rank; axis++)
         json_array_append_new(input, json_integer(preprocessing->input.sizes[axis]));
-    return dump_and_release(
-        json_pack("{s:o, s:s, s:o, s:o}", "input", input, "resize", resize_rules[preprocessing->resize],
-                  "mean", numbers_json(&preprocessing->mean), "std", numbers_json(&preprocessing->std)));
+    return dump_and_release(json_pack("{s:o, s:b, s:s, s:o, s:o}", "input", input, "pictures",
+                                      preprocessing->pictures && preprocessing->input.channels_last, "resize",
+                                      resize_rules[preprocessing->resize], "mean",
+                                      numbers_json(&preprocessing->mean), "std",
+                                      numbers_json(&preprocessing->std)));
 }
 
 /* A net's tensors in PyTorch's layouts. */
@@ -174,6 +176,11 @@ static bool read_classes(Model *model, Error *error) {
 }
 
 Safetensors *model_open_file(const char *path, Error *error) {
+    if (path_has_extension(path, ".cfg") && !path_is_folder(path)) {
+        error_set(error, (Place){path, 0},
+                  "a cfg has no weights; give the run folder that training it made, or a model file");
+        return NULL;
+    }
     if (!path_is_folder(path))
         return model_file_open(path, error);
     char *best = path_join(path, "best.safetensors"), *last = path_join(path, "last.safetensors");

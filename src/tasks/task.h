@@ -47,6 +47,7 @@ struct TaskType {
 };
 
 extern const TaskType classify_task;
+extern const TaskType plain_task; /* for a net without a loss; it only checks and predicts */
 
 /* The fields of `nnc eval --json`. */
 json_t *evaluation_json(const Evaluation *evaluation);

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "tasks/automatic.h"
 #include "tasks/model_store.h"
 #include "train/checkpoint.h"
 #include "train/resume.h"
@@ -138,7 +139,7 @@ static bool check_same_data(const Run *run, Error *error) {
 
 /* Building the requested net fills in its automatic values, so that it can be compared. */
 static bool check_same_config(Run *run, Setup *setup, Error *error) {
-    model_inherit_input(setup->config, run->model->config);
+    automatic_inherit(setup->config, run->model);
     Model *requested = model_create(hand_over(&setup->config), run->dataset, setup->request->device, error);
     bool same = requested && resume_config(run->model->config, requested->config, error);
     model_destroy(requested);

@@ -51,19 +51,33 @@ static int count_missing_folders(const char *path) {
     return count;
 }
 
-static bool open_log(RunFolder *folder, const char *mode, Error *error) {
-    folder->log = fopen(folder->metrics, mode);
-    if (!folder->log)
+/* Whoever has the lock is the only writer, so any half-written file is from a run that was killed. */
+static bool open_log(RunFolder *folder, Error *error) {
+    FILE *log = fopen(folder->metrics, "a+e");
+    if (!log)
         return FAIL(error, "cannot write %s: %s; choose another --out", folder->metrics, strerror(errno));
     /* Any other failure means a file system without locks, which is no reason not to train. */
-    if (flock(fileno(folder->log), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    if (flock(fileno(log), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        fclose(log);
         return FAIL(error, "another nnc is training in %s; stop it first", folder->path);
+    }
+    folder->log = log;
+    atomic_file_sweep(folder->best);
+    atomic_file_sweep(folder->last);
+    atomic_file_sweep(folder->config);
     return true;
+}
+
+/* A run that was killed before its first checkpoint leaves an empty log, and nothing to keep. */
+static bool holds_run(const RunFolder *folder) {
+    struct stat log;
+    return path_exists(folder->last) || path_exists(folder->best) ||
+           (stat(folder->metrics, &log) == 0 && log.st_size > 0);
 }
 
 static bool claim_given(RunFolder *folder, const char *path, Error *error) {
     name_files(folder, format_text("%s", path));
-    if (path_exists(folder->last) || path_exists(folder->best) || path_exists(folder->metrics))
+    if (holds_run(folder))
         return FAIL(error, "%s holds a run already; continue it with --resume, or choose another --out",
                     path);
     if (path_exists(folder->config))
@@ -91,9 +105,8 @@ static bool claim_numbered(RunFolder *folder, const char *cfg, Error *error) {
 
 bool run_folder_claim(RunFolder *folder, const char *path, const char *cfg, Error *error) {
     *folder = (RunFolder){0};
-    /* Of two runs that race for one folder, only one can create the log. */
     return (path ? claim_given(folder, path, error) : claim_numbered(folder, cfg, error)) &&
-           open_log(folder, "wx", error);
+           open_log(folder, error);
 }
 
 void run_folder_abandon(RunFolder *folder) {
@@ -114,7 +127,7 @@ bool run_folder_reopen(RunFolder *folder, const char *path, const char *cfg, Err
     if (!path_exists(folder->last))
         return FAIL(error, "there is no run to resume: %s does not exist; check --out, or leave out --resume",
                     folder->last);
-    return open_log(folder, "a+", error);
+    return open_log(folder, error);
 }
 
 void run_folder_close(RunFolder *folder) {

@@ -11,10 +11,15 @@ swatch() {
     printf "${pixels[$2]}%.0s" {1..16} >>"$1"
 }
 
+# npy_header TYPE SHAPE
+npy_header() {
+    printf "\x93NUMPY\x01\x00\x76\x00%-117s\n" "{'descr': '$1', 'fortran_order': False, 'shape': ($2), }"
+}
+
 # array FILE SHAPE COLOUR...: float32 samples of 3x4x4, each with one plane of 0.5.
 array() {
     local colour plane
-    printf "\x93NUMPY\x01\x00\x76\x00%-117s\n" "{'descr': '<f4', 'fortran_order': False, 'shape': ($2), }" >"$1"
+    npy_header '<f4' "$2" >"$1"
     for colour in "${@:3}"; do
         for plane in red green blue; do
             case $colour in
@@ -164,6 +169,56 @@ test_eval_matches_classes_by_name_and_scores_other_data_whole() {
     run "$NNC" eval "$MODEL" split/test
     expect_status 1
     expect_stderr "did you mean 'green'?"
+}
+
+test_a_model_of_arrays_takes_pictures_only_if_it_knows_their_scaling() {
+    mkdir set
+    array set/x.npy "3, 3, 4, 4" red green blue
+    { npy_header '|u1' 3, && printf '\0\1\2'; } >set/y.npy
+    swatch a.ppm blue
+    run_ok "$NNC" train "$SCRATCH/net.cfg" set --out unknown
+    run "$NNC" predict unknown a.ppm set/x.npy --json
+    expect_status 1
+    expect_best "error 0 1 2"
+    expect_stderr "a.ppm: the model takes no pictures"
+    run_ok "$NNC" train "$SCRATCH/net.cfg" set epochs=20 --out unknown --resume
+    run_ok "$NNC" train "$SCRATCH/net.cfg" "$DATA" --weights unknown --out tuned
+    run_ok "$NNC" predict tuned a.ppm
+    # This scaling turns the bytes 33 and 126 of a swatch into the array's 0.125 and 0.5.
+    run_ok "$NNC" train "$SCRATCH/net.cfg" set mean=0.007843137 std=0.972549 --out known
+    run_ok "$NNC" predict known a.ppm set/x.npy --json
+    expect_json_lines '(.[0].classes[0].score - .[3].classes[0].score | fabs) < 1e-5 and .[0].classes[0].index == 2'
+}
+
+test_one_picture_is_not_taken_for_a_batch_of_thin_ones() {
+    { npy_header '|u1' '4, 4, 3' && printf '~!!%.0s' {1..16}; } >one.npy
+    run "$NNC" predict "$MODEL" one.npy
+    expect_status 1
+    expect_stderr "x[None]"
+}
+
+test_eval_never_makes_up_a_validation_split_of_changed_data() {
+    mkdir changed
+    cp -r "$DATA" changed/train
+    swatch changed/train/blue/00.ppm blue
+    run "$NNC" eval "$RUN" changed --split val
+    expect_status 1
+    expect_stderr "held out"
+    run_ok "$NNC" eval "$RUN" changed/train
+    expect_stdout "all: 31 samples"
+    expect_stderr "flatter"
+}
+
+test_eval_shows_a_bar_on_a_terminal() {
+    run_on_terminal "$NNC" eval "$RUN" "$DATA"
+    expect_stdout $'\r[#'
+    expect_stdout $'\r\033[Kval: 6 samples'
+}
+
+test_a_cfg_is_not_taken_for_a_damaged_model() {
+    run "$NNC" predict "$RUN/net.cfg" "$DATA"
+    expect_status 1
+    expect_stderr "a cfg has no weights"
 }
 
 run_tests "$@"

@@ -162,7 +162,7 @@ test_a_run_stopped_again_and_again_ends_with_the_same_bytes() {
     start_in_background 1 "${settings[@]}"
     stop_with INT
     grep -q -- --resume background.log
-    for signal in TERM KILL INT; do
+    for signal in TERM KILL HUP INT; do
         start_in_background $(($(wc -l <stopped/metrics.jsonl) + 2)) --resume
         stop_with $signal
     done
@@ -269,8 +269,7 @@ test_short_epochs_are_not_all_validated() {
 }
 
 test_a_terminal_gets_a_bar() {
-    command -v script >/dev/null || skip "there is no script(1) to make a terminal"
-    run_ok script -qec "$(printf '%q ' "$NNC" train "$CFG" "$DATA" burn_in=5)" /dev/null
+    run_on_terminal "$NNC" train "$CFG" "$DATA" burn_in=5
     expect_stdout $'\r[#'
     expect_stdout "left"
     expect_stdout "rate 3.2e-05 (warm-up)"
@@ -280,6 +279,38 @@ test_quiet_prints_only_the_result() {
     run_ok "$NNC" train "$CFG" "$DATA" --quiet
     expect_stdout "runs/small/best.safetensors"
     expect_equal "$(cat "$STDERR")" ""
+}
+
+test_a_closed_terminal_saves_the_run() {
+    start_in_background 1 max_batches=100000000
+    stop_with HUP
+    grep -q "stopped and saved" background.log
+}
+
+test_what_a_killed_run_left_half_written_is_cleared() {
+    mkdir run
+    touch run/{metrics.jsonl,last.safetensors.12.partial,notes.12.partial}
+    train_ok --out run
+    touch run/{best.safetensors,net.cfg}.345.partial
+    train_ok epochs=5 --out run --resume
+    expect_equal "$(echo run/*.partial)" run/notes.12.partial
+}
+
+test_fine_tuning_resizes_a_head_that_is_written_out() {
+    train_ok --out first
+    cp -r "$DATA" three
+    cp -r three/top three/third
+    CFG=first/net.cfg DATA=three train_ok --weights first --out second
+    expect_stderr "starts afresh"
+    grep -qx output=3 second/net.cfg
+    CFG=first/net.cfg DATA=three train_ok epochs=5 --out second --resume
+    CFG=first/net.cfg DATA=three refused "output=2, but the data has 3 classes" 3.output=2 --weights first
+}
+
+test_a_key_given_as_a_flag_is_pointed_out() {
+    train --learning-rate 0.1
+    expect_status 2
+    expect_stderr "write learning_rate=VALUE"
 }
 
 run_tests "$@"

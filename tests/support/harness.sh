@@ -61,6 +61,12 @@ run_ok() {
     expect_status 0
 }
 
+# The same on a terminal, all of whose output counts as stdout.
+run_on_terminal() {
+    command -v script >/dev/null || skip "there is no script(1) to make a terminal"
+    run_ok script -qec "$(printf '%q ' "$@")" /dev/null
+}
+
 expect_status() { [[ $status == "$1" ]] || fail "expected status $1"; }
 expect_equal() { [[ $1 == "$2" ]] || fail "expected '$2', got '$1'"; }
 expect_file() { [[ -f $1 ]] || fail "expected the file $1"; }
