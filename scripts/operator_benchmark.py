@@ -193,9 +193,7 @@ def print_summary(rows: list[Row]) -> None:
     if ratios:
         mean = statistics.geometric_mean(ratio for ratio, _ in ratios)
         slower = sum(ratio < 1 for ratio, _ in ratios)
-        print(
-            f"\nGeometric mean of {len(ratios)} ratios: {mean:.2f}. Slower than PyTorch: {slower}. The worst:\n"
-        )
+        print(f"\nGeometric mean: {mean:.2f}. Slower than PyTorch: {slower} of {len(ratios)}. The worst:\n")
         print("\n".join(f"- {name}: {ratio:.2f}" for ratio, name in ratios[:5]))
     speeds = sorted((row.copy_speed, row.name) for row in rows if row.copy_speed)
     if speeds:

@@ -1,5 +1,5 @@
 /* [parameter]: a learned tensor, such as position embeddings. Its batch is 1, for broadcasting. */
-#include "layers/layer.h"
+#include "layers/list.h"
 
 #include <float.h>
 
@@ -15,7 +15,8 @@ typedef struct {
 static const char *const init_names[] = {"normal", "uniform", NULL};
 
 static const Option options[] = {
-    NUMBERS_OPTION(Learned, shape, .required = true, .min = 1, .help = "its sizes, after a batch of 1"),
+    NUMBERS_OPTION(Learned, shape, .min = 1, .fallback_help = "the previous layer's",
+                   .help = "its sizes, after a batch of 1"),
     CHOICE_OPTION(Learned, init, .choices = init_names, .help = "how the first values are drawn"),
     FLOAT_OPTION(Learned, mean, .min = -FLT_MAX, .help = "of the first values"),
     FLOAT_OPTION(Learned, spread, .fallback = 0.02,
@@ -26,7 +27,10 @@ static const Option options[] = {
 
 static bool setup(Layer *layer, const Setup *setup) {
     const Learned *self = layer->state;
-    if (!layer_read_shape(layer, setup, "shape", &self->shape, 1, &layer->shape))
+    Shape previous = layer_previous(layer, setup)->shape;
+    layer->shape = shape_derived((Shape){0}, previous.rank, previous.sizes);
+    layer->shape.sizes[0] = 1;
+    if (self->shape.count > 0 && !layer_read_shape(layer, setup, "shape", &self->shape, 1, &layer->shape))
         return false;
     layer_add_parameter(layer, setup, "weight",
                         (Parameter){
