@@ -106,7 +106,8 @@ static void backward_layer(Net *net, Node *node, const Pass *pass, Source gradie
         call.output = plain_sink(arena_use(&net->arena, node->raw), shape_channels(layer->shape));
 
     Sink sinks[MAX_INPUTS];
-    for (int index = 0; index < layer->input_count; index++) {
+    int count = layer->input_count;
+    for (int index = 0; index < count; index++) {
         bool wanted = gives_gradient(net, node, index);
         sinks[index] = wanted ? gradient_sink(net, input_node(net, node, index)) : (Sink){0};
         call.input_gradients[index] =
@@ -114,7 +115,7 @@ static void backward_layer(Net *net, Node *node, const Pass *pass, Source gradie
     }
     if (!net->arena.rehearsing)
         layer->backward(layer, &call);
-    for (int index = 0; index < layer->input_count && !node->streams_inputs; index++)
+    for (int index = 0; index < count && !node->streams_inputs; index++)
         if (!sink_is_plain(&sinks[index]))
             run_transfer(net, plain_source(call.input_gradients[index].data, sinks[index].channels),
                          sinks[index], input_node(net, node, index)->shape);
