@@ -32,6 +32,7 @@ struct Pool {
     int threads;
     atomic_bool closing;
     atomic_int sleepers;
+    atomic_int callers_core;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     Task *task;
@@ -51,6 +52,24 @@ static bool all_finished(const Worker *worker) {
     return worker->pool->unfinished == 0;
 }
 
+/*
+ * A scheduler may start or wake a thread on its waker's core, and take a second to notice the idle ones. The worker
+ * moves itself, and is free to be moved again.
+ */
+static void leave_callers_core(const Worker *worker) {
+    int core = sched_getcpu();
+    cpu_set_t allowed;
+    if (core < 0 || core != worker->pool->callers_core || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    for (ptrdiff_t steps = (worker - worker->pool->workers) % CPU_COUNT(&allowed); steps > 0; steps -= CPU_ISSET(core, &allowed))
+        core = (core + 1) % CPU_SETSIZE;
+    cpu_set_t own;
+    CPU_ZERO(&own);
+    CPU_SET(core, &own);
+    sched_setaffinity(0, sizeof own, &own);
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 static void wait_until(bool (*ready)(const Worker *), const Worker *worker) {
     for (int spin = 0; spin < SPINS; spin++) {
         if (ready(worker))
@@ -67,6 +86,8 @@ static void wait_until(bool (*ready)(const Worker *), const Worker *worker) {
         pthread_cond_wait(&pool->changed, &pool->lock);
     pool->sleepers--;
     pthread_mutex_unlock(&pool->lock);
+    if (worker != pool->workers)
+        leave_callers_core(worker);
 }
 
 static void wake_sleepers(Pool *pool) {
@@ -98,6 +119,7 @@ static void *work(void *argument) {
     Worker *worker = argument;
     Pool *pool = worker->pool;
     processor_flush_denormals();
+    leave_callers_core(worker);
     for (wait_until(has_work, worker); !pool->closing; wait_until(has_work, worker))
         run_tasks(pool, (int)(worker - pool->workers));
     return NULL;
@@ -116,6 +138,7 @@ void pool_run(Pool *pool, int count, Task *task, void *context) {
             Range run = range_part(count, 1, busy, thread);
             pool->workers[thread].tasks = (uint64_t)(run.first + run.count) << 32 | (uint64_t)run.first;
         }
+        pool->callers_core = sched_getcpu();
         wake_sleepers(pool);
         run_tasks(pool, 0);
         wait_until(all_finished, &pool->workers[0]);
@@ -127,6 +150,7 @@ Pool *pool_create(int threads, Error *error) {
     Pool *pool = allocate(1, sizeof *pool);
     pool->workers = allocate((size_t)threads, sizeof *pool->workers);
     pool->workers[0].pool = pool;
+    pool->callers_core = sched_getcpu();
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->changed, NULL);
 

@@ -25,7 +25,10 @@ typedef struct {
 /* Which tap of its window a max pool took, in row-major order. */
 typedef uint16_t Choice;
 
-/* Reads as activation(data * scale + second * second_scale + shift). Without data, it reads as zeros. */
+/*
+ * Reads as activation(data * scale + shift), or as data * scale + shift + second * second_scale. Without data, it
+ * reads as zeros.
+ */
 typedef struct {
     int channels;
     const float *data, *scale, *shift;

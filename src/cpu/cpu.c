@@ -46,6 +46,16 @@ static bool has_bf16(const Backend *backend) {
 
 #endif
 
+/* In OpenBLAS's pthread build, but in none of its headers. */
+extern int blas_thread_shutdown_(void) __attribute__((weak));
+
+/* The pool splits the products. OpenBLAS's own threads would spin against it for the first tenth of a second. */
+static void stop_blas_threads(void) {
+    openblas_set_num_threads(1);
+    if (blas_thread_shutdown_)
+        blas_thread_shutdown_();
+}
+
 static int cap_rank(const char *name) {
     for (int rank = 0; rank < COUNT_OF(caps); rank++)
         if (strcasecmp(name, caps[rank]) == 0)
@@ -67,7 +77,7 @@ Device *cpu_open(int threads, const char *cap, ElementType precision, Error *err
         notice("this CPU has no bf16 instructions that nnc can use (%s); running in f32", names[best]);
         precision = TYPE_F32;
     }
-    openblas_set_num_threads(1); /* the pool splits its products */
+    stop_blas_threads();
     Pool *pool = pool_create(threads, error);
     if (!pool)
         return NULL;

@@ -16,7 +16,7 @@ bool outputs_go_in_place(const Correlation *correlation, const Blocking *blockin
  * columns, which needs padded rows. */
 bool inputs_are_in_place(const Correlation *correlation, const Blocking *blocking) {
     return slide_keeps_positions(&correlation->y.slide) && slide_keeps_positions(&correlation->x.slide) &&
-           source_is_plain(correlation->source) && !correlation->partner && blocking->per_word == 1;
+           source_is_plain(correlation->source) && !correlation->partner && blocking->per_word == 1 && (!blocking->by_columns || KNOB(K_INP, 1));
 }
 
 static Planes tensor_planes(const float *data, int channels, int64_t row, int64_t channel) {
@@ -51,7 +51,7 @@ static Planes wide_planes(const Bench *bench, int64_t rows, int64_t width) {
 int64_t wide_floats(const Blocking *blocking) {
     Bench bench = {.blocking = blocking};
     Planes cells = wide_planes(&bench, wide_rows(blocking), MAX(blocking->depth, blocking->column_block));
-    Planes weights = wide_planes(&bench, PIECE_DEPTH, blocking->panel);
+    Planes weights = wide_planes(&bench, blocking->piece_depth, blocking->panel);
     return blocking->per_word == 1 ? 0 : blocking->method->planes * MAX(cells.plane, weights.plane);
 }
 
@@ -119,19 +119,15 @@ void load_partners(const Bench *bench, Range cells, Range columns) {
     }
 }
 
-void load_weights(const Bench *bench, const Panel *to) {
+void load_weights(const Bench *bench, Panel piece) {
     const Method *method = bench->blocking->method;
     if (bench->blocking->per_word == 1) {
-        method->pack_weights(bench->correlation, to);
+        method->pack_weights(bench->correlation, &piece);
         return;
     }
-    for (int64_t done = 0; done < to->depth.count; done += PIECE_DEPTH) {
-        Panel wide = {range_block(to->depth.first + done, PIECE_DEPTH, range_end(to->depth)), to->columns,
-                      wide_planes(bench, PIECE_DEPTH, to->columns.count)};
-        method->pack_weights(bench->correlation, &wide);
-        pair_down(wide.planes, from_row(to->planes, done / 2), method->planes, wide.depth.count,
-                  wide.columns.count);
-    }
+    Panel wide = {piece.depth, piece.columns, wide_planes(bench, piece.depth.count, piece.columns.count)};
+    method->pack_weights(bench->correlation, &wide);
+    pair_down(wide.planes, piece.planes, method->planes, piece.depth.count, piece.columns.count);
 }
 
 /* ---- Multiplying ---- */
@@ -156,7 +152,7 @@ static void multiply_panel(Bench *bench, int64_t cells, Planes inputs, const Pan
         product.a = inputs.data + plane * inputs.plane + weights->depth.first / blocking->per_word;
         product.b = weights->planes.data + plane * weights->planes.plane;
         product.c = outputs.data + plane * outputs.plane;
-        if (blocking->fetches_weights) {
+        if (blocking->fetches_weights && cells >= KNOB(K_FC, 2)) {
             bench->ahead.count = bench->ahead.current = 0;
             lookahead_add(&bench->ahead, product.b, (Range){floats, floats}, sizeof(float));
             lookahead_pace(&bench->ahead, turns);
@@ -173,16 +169,19 @@ void compute_outputs(Bench *bench, Range cells, Inputs inputs, Range columns, in
     if (outputs_go_in_place(correlation, blocking))
         outputs = tensor_planes(sink->data, sink->channels, cells.first,
                                 correlation->outputs.first + columns.first);
-    for (int64_t column = columns.first; column < range_end(columns); column += blocking->panel)
+    for (int64_t start = columns.first; start < range_end(columns); start += blocking->pack_block)
         /* Even with no depth at all, one empty product is needed to give zeros. */
         for (int first = 0; first == 0 || first < blocking->depth; first += blocking->depth_block) {
-            Range depth = range_block(first, blocking->depth_block, blocking->depth);
-            Packed own = {bench->panel, depth, {column, blocking->panel}, blocking->per_word};
-            Panel weights = panel_of(blocking, bench->weights.data ? &bench->weights : &own, depth, column);
+            Packed own = {bench->panel, range_block(first, blocking->depth_block, blocking->depth),
+                          range_block(start, blocking->pack_block, range_end(columns)), blocking->per_word};
             if (!bench->weights.data)
-                load_weights(bench, &weights);
-            multiply_panel(bench, cells.count, inputs.for_outputs, &weights,
-                           (Planes){outputs.data + column - columns.first, outputs.row, outputs.plane});
+                for (int64_t piece = 0; piece < piece_count(blocking, &own); piece++)
+                    load_weights(bench, piece_of(blocking, &own, piece));
+            for (int64_t column = start; column < range_end(own.columns); column += blocking->panel) {
+                Panel weights = panel_of(blocking, bench->weights.data ? &bench->weights : &own, own.depth, column);
+                multiply_panel(bench, cells.count, inputs.for_outputs, &weights,
+                               (Planes){outputs.data + column - columns.first, outputs.row, outputs.plane});
+            }
         }
     blocking->method->write_outputs(correlation, cells, columns, outputs, slot);
 }

@@ -27,8 +27,6 @@ typedef struct {
     Lookahead ahead;
 } Bench;
 
-enum { PIECE_DEPTH = 64 }; /* weights are packed and unpacked in pieces of one panel by at most this */
-
 static inline ptrdiff_t packed_plane(const Packed *packed, ptrdiff_t width) {
     return padded_step(divide_up(packed->depth.count, packed->per_word) * width);
 }
@@ -47,6 +45,17 @@ static inline Panel panel_of(const Blocking *blocking, const Packed *packed, Ran
     return (Panel){depth, columns, {data, width, packed_plane(packed, width)}};
 }
 
+/* Weights are packed and unpacked in pieces of a panel, in an order that follows their memory. */
+static inline int64_t piece_count(const Blocking *blocking, const Packed *packed) {
+    return divide_up(packed->columns.count, blocking->panel) * divide_up(packed->depth.count, blocking->piece_depth);
+}
+
+static inline Panel piece_of(const Blocking *blocking, const Packed *packed, int64_t piece) {
+    int64_t panels = divide_up(packed->columns.count, blocking->panel);
+    Range depth = range_block(packed->depth.first + piece / panels * blocking->piece_depth, blocking->piece_depth, range_end(packed->depth));
+    return panel_of(blocking, packed, depth, packed->columns.first + piece % panels * blocking->panel);
+}
+
 /* The size of Bench.wide. */
 int64_t wide_floats(const Blocking *blocking) PER_ISA(wide_floats);
 
@@ -59,7 +68,7 @@ bool outputs_go_in_place(const Correlation *correlation, const Blocking *blockin
 /* The inputs from this cell on, given those from `first` on. In bf16, gradients need an even distance. */
 Inputs inputs_from(const Bench *bench, Inputs inputs, int64_t first, int64_t cell) PER_ISA(inputs_from);
 void load_inputs(const Bench *bench, Range cells, Inputs to) PER_ISA(load_inputs);
-void load_weights(const Bench *bench, const Panel *to) PER_ISA(load_weights);
+void load_weights(const Bench *bench, Panel piece) PER_ISA(load_weights);
 void load_partners(const Bench *bench, Range cells, Range columns) PER_ISA(load_partners);
 
 /* Multiplies, and writes to the Sink. */

@@ -4,7 +4,7 @@
 typedef struct {
     Blocking blocking;
     Bench bench;           /* the first thread's */
-    Inputs inputs;         /* by cells, the first thread's; by columns, everyone's */
+    Inputs inputs; /* the first thread's, unless they are shared */
     ptrdiff_t thread_step; /* from one thread's buffers to the next thread's */
     Packed gradients;      /* by cells: the first part's sums, which the other parts' follow */
     Range cells;           /* by columns: those whose inputs are loaded */
@@ -20,26 +20,22 @@ static Bench bench_of(const Work *work, int thread) {
     return bench;
 }
 
+static Inputs inputs_of(const Work *work, int thread) {
+    Inputs inputs = work->inputs;
+    ptrdiff_t distance = work->blocking.shares_inputs ? 0 : thread * work->thread_step;
+    inputs.for_outputs.data += distance;
+    inputs.for_gradients.data += distance;
+    return inputs;
+}
+
 /* ---- All the weights, piece by piece ---- */
-
-static int64_t piece_count(const Blocking *blocking) {
-    return divide_up(blocking->columns, blocking->panel) * divide_up(blocking->depth, PIECE_DEPTH);
-}
-
-static Panel piece_of(const Blocking *blocking, const Packed *packed, int64_t piece) {
-    int64_t panels = divide_up(blocking->columns, blocking->panel);
-    Range depth = range_block(piece / panels * PIECE_DEPTH, PIECE_DEPTH, blocking->depth);
-    return panel_of(blocking, packed, depth, piece % panels * blocking->panel);
-}
 
 static void pack_task(void *context, int task, int thread) {
     const Work *work = context;
     Bench bench = bench_of(work, thread);
-    Range pieces = range_part(piece_count(&work->blocking), 1, work->tasks, task);
-    for (int64_t piece = pieces.first; piece < range_end(pieces); piece++) {
-        Panel panel = piece_of(&work->blocking, &bench.weights, piece);
-        load_weights(&bench, &panel);
-    }
+    Range pieces = range_part(piece_count(&work->blocking, &bench.weights), 1, work->tasks, task);
+    for (int64_t piece = pieces.first; piece < range_end(pieces); piece++)
+ load_weights(&bench, piece_of(&work->blocking, &bench.weights, piece));
 }
 
 static void unpack_task(void *context, int task, int thread) {
@@ -48,7 +44,7 @@ static void unpack_task(void *context, int task, int thread) {
     const Blocking *blocking = &work->blocking;
     const Correlation *correlation = work->bench.correlation;
     int64_t part_step = packed_floats(blocking, &work->gradients);
-    Range pieces = range_part(piece_count(blocking), 1, work->tasks, task);
+    Range pieces = range_part(piece_count(blocking, &work->gradients), 1, work->tasks, task);
     for (int64_t piece = pieces.first; piece < range_end(pieces); piece++) {
         Panel panel = piece_of(blocking, &work->gradients, piece);
         Planes sums = panel.planes;
@@ -60,10 +56,10 @@ static void unpack_task(void *context, int task, int thread) {
     }
 }
 
-static void run_pieces(Device *device, Work *work, Task *task) {
+static void run_pieces(Device *device, Work *work, const Packed *packed, Task *task) {
     const Blocking *blocking = &work->blocking;
     work->tasks = task_count(device, (int64_t)blocking->method->planes * blocking->depth * blocking->columns,
-                             piece_count(blocking));
+                             piece_count(blocking, packed));
     pool_run(device->pool, work->tasks, task, work);
 }
 
@@ -109,13 +105,10 @@ static void cells_task(void *context, int part, int thread) {
     const Work *work = context;
     const Blocking *blocking = &work->blocking;
     Bench bench = bench_of(work, thread);
-    Inputs own = work->inputs;
-    own.for_outputs.data += thread * work->thread_step;
-    own.for_gradients.data += thread * work->thread_step;
     Range share = range_part(blocking->cells, 1, blocking->parts, part);
     for (int64_t first = share.first; first < range_end(share); first += blocking->cell_block) {
         Range cells = range_block(first, blocking->cell_block, range_end(share));
-        Inputs inputs = inputs_from(&bench, own, first, first);
+        Inputs inputs = inputs_from(&bench, inputs_of(work, thread), first, first);
         load_inputs(&bench, cells, inputs);
         look_ahead(&bench, cells);
         for (int start = 0; start < blocking->columns; start += blocking->column_block) {
@@ -137,10 +130,10 @@ static void cells_task(void *context, int part, int thread) {
 static void run_by_cells(Device *device, Work *work) {
     const Correlation *correlation = work->bench.correlation;
     if (correlation->sink && !correlation->predicting)
-        run_pieces(device, work, pack_task);
+        run_pieces(device, work, &work->bench.weights, pack_task);
     pool_run(device->pool, work->blocking.parts, cells_task, work);
     if (correlation->partner)
-        run_pieces(device, work, unpack_task);
+        run_pieces(device, work, &work->gradients, unpack_task);
 }
 
 /* ---- By columns ---- */
@@ -157,20 +150,23 @@ static void load_task(void *context, int task, int thread) {
     load_inputs(&bench, cells, inputs_from(&bench, work->inputs, work->cells.first, cells.first));
 }
 
-static void finish_gradients(const Work *work, Bench *bench, Range depths, Range columns) {
+static void finish_gradients(const Work *work, Bench *bench, Inputs inputs, Range depths, Range columns) {
     const Blocking *blocking = &work->blocking;
     const Correlation *correlation = bench->correlation;
+    bool add = correlation->weights.accumulate || work->cells.first > 0;
     load_partners(bench, work->cells, columns);
-    for (int64_t column = columns.first; column < range_end(columns); column += blocking->panel)
+    for (int64_t start = columns.first; start < range_end(columns); start += blocking->pack_block)
         for (int64_t first = depths.first; first < range_end(depths); first += blocking->depth_block) {
-            Packed own = {bench->panel,
-                          range_block(first, blocking->depth_block, range_end(depths)),
-                          {column, blocking->panel},
-                          1};
-            Panel sums = panel_of(blocking, &own, own.depth, column);
-            compute_gradients(bench, work->cells.count, work->inputs, columns.first, &sums, false);
-            blocking->method->unpack_gradients(correlation, &sums,
-                                               correlation->weights.accumulate || work->cells.first > 0);
+            Packed own = {bench->panel, range_block(first, blocking->depth_block, range_end(depths)),
+                          range_block(start, blocking->pack_block, range_end(columns)), 1};
+            for (int64_t column = start; column < range_end(own.columns); column += blocking->panel) {
+                Panel sums = panel_of(blocking, &own, own.depth, column);
+                compute_gradients(bench, work->cells.count, inputs, columns.first, &sums, false);
+            }
+            for (int64_t piece = 0; piece < piece_count(blocking, &own); piece++) {
+                Panel sums = piece_of(blocking, &own, piece);
+                blocking->method->unpack_gradients(correlation, &sums, add);
+            }
         }
 }
 
@@ -179,28 +175,30 @@ static void columns_task(void *context, int task, int thread) {
     const Work *work = context;
     const Blocking *blocking = &work->blocking;
     Bench bench = bench_of(work, thread);
+    Inputs inputs = inputs_of(work, thread);
+    if (!blocking->shares_inputs)
+        load_inputs(&bench, work->cells, inputs);
     int part = task % blocking->parts;
-    Range columns = range_block((int64_t)(task / blocking->parts) * blocking->column_block,
-                                blocking->column_block, blocking->columns);
     Range depths = range_part(blocking->depth, LANES, blocking->parts, part);
-    if (bench.correlation->partner && depths.count > 0)
-        finish_gradients(work, &bench, depths, columns);
     Range cells = share_of_cells(work, blocking->parts, part);
-    if (bench.correlation->sink && cells.count > 0)
-        compute_outputs(&bench, cells, inputs_from(&bench, work->inputs, work->cells.first, cells.first),
-                        columns, part);
+    Range share = range_part(blocking->columns, blocking->panel, blocking->column_parts, task / blocking->parts);
+    for (int64_t first = share.first; first < range_end(share); first += blocking->column_block) {
+        Range columns = range_block(first, blocking->column_block, range_end(share));
+        if (bench.correlation->partner && depths.count > 0)
+            finish_gradients(work, &bench, inputs, depths, columns);
+        if (bench.correlation->sink && cells.count > 0)
+            compute_outputs(&bench, cells, inputs_from(&bench, inputs, work->cells.first, cells.first), columns, part);
+    }
 }
 
 static void run_by_columns(Device *device, Work *work) {
     const Blocking *blocking = &work->blocking;
-    int tasks = (int)divide_up(blocking->columns, blocking->column_block) * blocking->parts;
     for (int64_t first = 0; first < blocking->cells; first += blocking->cell_block) {
         work->cells = range_block(first, blocking->cell_block, blocking->cells);
-        work->tasks = task_count(device, work->cells.count * blocking->method->planes * blocking->depth,
-                                 work->cells.count);
-        if (!inputs_are_in_place(work->bench.correlation, blocking))
+        work->tasks = task_count(device, work->cells.count * blocking->method->planes * blocking->depth, work->cells.count);
+        if (blocking->shares_inputs && !inputs_are_in_place(work->bench.correlation, blocking))
             pool_run(device->pool, work->tasks, load_task, work);
-        pool_run(device->pool, tasks, columns_task, work);
+        pool_run(device->pool, blocking->column_parts * blocking->parts, columns_task, work);
     }
 }
 
@@ -240,32 +238,32 @@ static Packed carve_packed(Carver *carver, const Blocking *blocking, Packed pack
     return packed;
 }
 
-static Work lay_out(const Device *device, const Correlation *correlation, Carver *prepared,
-                    Carver *workspace) {
+static void carve_first_thread(Carver *workspace, const Correlation *correlation, Work *work) {
+    const Blocking *blocking = &work->blocking;
+    if (!blocking->shares_inputs)
+ work->inputs = carve_inputs(workspace, correlation, blocking);
+    work->bench.outputs = carve_planes(workspace, blocking, blocking->cell_block, blocking->column_block);
+    work->bench.wide = carve(workspace, wide_floats(blocking));
+    Packed own = {NULL, {0, blocking->depth_block}, {0, blocking->pack_block}, 1};
+    work->bench.panel = carve_packed(workspace, blocking, own, blocking->by_columns && !correlation->predicting).data;
+}
+
+static Work lay_out(const Device *device, const Correlation *correlation, Carver *prepared, Carver *workspace) {
     Work work = {.blocking = choose_blocking(device, correlation), .bench.correlation = correlation};
     const Blocking *blocking = &work.blocking;
+    carve_first_thread(workspace, correlation, &work);
+    work.thread_step = thread_step(workspace->used);
+    workspace->used = work.thread_step * pool_threads(device->pool);
+
     Range depth = {0, blocking->depth};
     Range columns = {0, blocking->columns};
     if (correlation->predicting || (correlation->sink && !blocking->by_columns))
         work.bench.weights = carve_packed(correlation->predicting ? prepared : workspace, blocking,
                                           (Packed){NULL, depth, columns, blocking->per_word}, 1);
-    if (blocking->by_columns)
-        work.inputs = carve_inputs(workspace, correlation, blocking);
-    else if (correlation->partner)
-        work.gradients =
-            carve_packed(workspace, blocking, (Packed){NULL, depth, columns, 1}, blocking->parts);
-
-    int64_t shared = workspace->used;
-    if (!blocking->by_columns)
-        work.inputs = carve_inputs(workspace, correlation, blocking);
-    work.bench.outputs = carve_planes(workspace, blocking, blocking->cell_block, blocking->column_block);
-    work.bench.wide = carve(workspace, wide_floats(blocking));
-    work.bench.panel =
-        carve_packed(workspace, blocking, (Packed){NULL, {0, blocking->depth_block}, {0, blocking->panel}, 1},
-                     blocking->by_columns && !correlation->predicting)
-            .data;
-    work.thread_step = workspace->used - shared;
-    carve(workspace, work.thread_step * (pool_threads(device->pool) - 1));
+    if (blocking->shares_inputs)
+ work.inputs = carve_inputs(workspace, correlation, blocking);
+ if (correlation->partner && !blocking->by_columns)
+        work.gradients = carve_packed(workspace, blocking, (Packed){NULL, depth, columns, 1}, blocking->parts);
     return work;
 }
 
@@ -280,7 +278,7 @@ int64_t correlation_prepare(Device *device, const Correlation *correlation, floa
                             float *workspace) {
     Carver carver = {prepared, 0};
     Work work = lay_out(device, correlation, &carver, &(Carver){workspace, 0});
-    run_pieces(device, &work, pack_task);
+    run_pieces(device, &work, &work.bench.weights, pack_task);
     return carver.used;
 }
 

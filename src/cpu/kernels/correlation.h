@@ -78,8 +78,12 @@ typedef struct {
      * own.
      */
     bool by_columns;
+    bool shares_inputs; /* by columns: or else each thread reads them all for itself */
     int parts; /* of the cells: by columns, within each block of columns */
+    int column_parts;
     int cell_block, depth_block, column_block;
+    int piece_depth;
+    int pack_block; /* by columns, how many of them are packed at a time */
     bool fetches_weights; /* they outweigh the tensors, so they are what is fetched ahead */
 } Blocking;
 

@@ -34,6 +34,7 @@ typedef struct {
     int channels, channel_parts, parts;
     Taps *groups;
     int group_count;
+    float *gradients; /* each part has its own sums */
     ptrdiff_t groups_floats, part_floats, thread_floats;
 } Work;
 
@@ -87,51 +88,51 @@ typedef struct {
     const float *sources, *partners, *weights;
     float *results, *gradients;
     int lines, pixels, width;
-    Lookahead *ahead;
-} Strip;
+    
+} Slice;
 
-ALWAYS_INLINE void slide_taps(const Work *work, const Taps *taps, Strip strip, int count, bool learning) {
+ALWAYS_INLINE void slide_taps(const Work *work, const Taps *taps, Slice slice, int count, bool learning) {
     lane weight[TAP_GROUP];
     lane gradient[TAP_GROUP];
     ptrdiff_t offset[TAP_GROUP];
     UNROLL
     for (int tap = 0; tap < count; tap++) {
-        weight[tap] = lane_load_first(strip.weights + taps->weights[tap], strip.width);
+        weight[tap] = lane_load_first(slice.weights + taps->weights[tap], slice.width);
         gradient[tap] = lane_of(0);
         offset[tap] = taps->sources[tap];
     }
     const Tiling y = work->y;
     const Tiling x = work->x;
     bool add = taps->add;
-    for (int line = taps->phase_y, turn = 0; line < strip.lines; line += y.phases, turn++) {
-        const float *from = strip.sources + (ptrdiff_t)turn * y.source_step * x.halo_tile * LINE_FLOATS;
+    for (int line = taps->phase_y, turn = 0; line < slice.lines; line += y.phases, turn++) {
+        const float *from = slice.sources + (ptrdiff_t)turn * y.source_step * x.halo_tile * LINE_FLOATS;
         ptrdiff_t start = (ptrdiff_t)line * x.tile * LINE_FLOATS;
-        for (ptrdiff_t at = start + taps->phase_x * LINE_FLOATS; at < start + strip.pixels * LINE_FLOATS;
+        for (ptrdiff_t at = start + taps->phase_x * LINE_FLOATS; at < start + slice.pixels * LINE_FLOATS;
              at += x.phases * LINE_FLOATS, from += x.source_step * LINE_FLOATS) {
-            lane sums[2] = {add ? lane_load(strip.results + at) : lane_of(0), lane_of(0)};
-            lane partner = learning ? lane_load(strip.partners + at) : lane_of(0);
+            lane sum = add ? lane_load(slice.results + at) : lane_of(0);
+            lane partner = learning ? lane_load(slice.partners + at) : lane_of(0);
             UNROLL
             for (int tap = 0; tap < count; tap++) {
                 lane value = lane_load(from + offset[tap]);
-                sums[0] += value * weight[tap];
+                sum += value * weight[tap];
                 gradient[tap] += value * partner;
             }
-            lane_store(strip.results + at, sums[0]);
+            lane_store(slice.results + at, sum);
         }
     }
     UNROLL
     for (int tap = 0; tap < count; tap++)
         if (learning) {
-            float *total = strip.gradients + taps->weights[tap];
-            lane_store_first(total, lane_load_first(total, strip.width) + gradient[tap], strip.width);
+            float *total = slice.gradients + taps->weights[tap];
+            lane_store_first(total, lane_load_first(total, slice.width) + gradient[tap], slice.width);
         }
 }
 
 /* clang-format off */
 #define COUNT_CASE(count) \
-    case count: (strip.gradients ? slide_taps(work, taps, strip, count, true) : slide_taps(work, taps, strip, count, false)); break;
+    case count: (slice.gradients ? slide_taps(work, taps, slice, count, true) : slide_taps(work, taps, slice, count, false)); break;
 
-static void compute_strip(const Work *work, Strip strip) {
+static void compute_slice(const Work *work, Slice slice) {
     for (const Taps *taps = work->groups; taps < work->groups + work->group_count; taps++)
         switch (taps->count) {
             COUNT_CASE(0) COUNT_CASE(1) COUNT_CASE(2) COUNT_CASE(3) COUNT_CASE(4)
@@ -167,8 +168,8 @@ static void tiles_task(void *context, int task, int thread) {
     const Work *work = context;
     int part = task / work->channel_parts;
     Range channels = range_part(work->channels, LINE_FLOATS, work->channel_parts, task % work->channel_parts);
-    float *gradients = (float *)work->job->workspace + work->groups_floats + part * work->part_floats;
-    float *results = gradients + (work->parts - part) * work->part_floats + thread * work->thread_floats;
+    float *gradients = work->gradients + part * work->part_floats;
+    float *results = (float *)work->job->workspace + thread * work->thread_floats;
     float *partners = results + (ptrdiff_t)work->y.tile * work->x.tile * LINE_FLOATS;
     float *sources = partners + (partners - results);
     if (work->partner)
@@ -191,10 +192,10 @@ static void tiles_task(void *context, int task, int thread) {
             if (work->partner)
                 region_read(work->partner, &own);
             for (int skip = 0; skip < own.channels.count; skip += LANES)
-                compute_strip(work,
-                              (Strip){sources + skip, partners + skip, work->job->weights + first + skip,
+                compute_slice(work,
+                              (Slice){sources + skip, partners + skip, work->job->weights + first + skip,
                                       results + skip, work->partner ? gradients + first + skip : NULL,
-                                      own.y.count, own.x.count, (int)own.channels.count - skip, NULL});
+                                      own.y.count, own.x.count, (int)own.channels.count - skip});
             own.buffer = results;
             if (work->sink)
                 region_write(work->sink, &own, part);
@@ -207,7 +208,7 @@ static void sum_task(void *context, int tap, int thread) {
     const Work *work = context;
     float *gradient = work->job->weight_gradient + (ptrdiff_t)tap * work->channels;
     const float *sums =
-        (const float *)work->job->workspace + work->groups_floats + (ptrdiff_t)tap * work->channels;
+        work->gradients + (ptrdiff_t)tap * work->channels;
     for (int part = 0; part < work->parts; part++)
         matrix_copy(&(MatrixCopy){1, work->channels, sums + part * work->part_floats, 0, gradient, 0, false,
                                   part > 0 || work->job->accumulate});
@@ -229,7 +230,7 @@ static Work divide_work(const Device *device, const ConvolutionShape *shape, boo
     work.groups_floats = padded_step((taps / TAP_GROUP + (int64_t)work.y.phases * work.x.phases) *
                                      (int64_t)(sizeof(Taps) / sizeof(float)));
     work.part_floats = backward ? padded_step(taps * work.channels) : 0;
-    work.thread_floats = pixels * LINE_FLOATS + 1024;
+    work.thread_floats = thread_step(pixels * LINE_FLOATS);
     return work;
 }
 
@@ -245,7 +246,9 @@ void depthwise(Device *device, const Convolution *job, bool backward) {
     work.source = backward ? &job->output_gradient : &job->input;
     work.partner = backward && job->weight_gradient ? &job->input : NULL;
     work.sink = !backward ? &job->output : job->input_gradient.data ? &job->input_gradient : NULL;
-    work.groups = job->workspace;
+    float *shared = (float *)job->workspace + pool_threads(device->pool) * work.thread_floats;
+    work.groups = (Taps *)shared;
+    work.gradients = shared + work.groups_floats;
     for (int phase = 0; phase < work.y.phases * work.x.phases; phase++)
         list_phase(&work, backward, phase / work.x.phases, phase % work.x.phases);
     pool_run(device->pool, work.parts * work.channel_parts, tiles_task, &work);

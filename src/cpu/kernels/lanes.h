@@ -24,6 +24,9 @@
 #include <arm_neon.h>
 #define LANES 4
 #define REGISTERS 32
+#elif defined(WIDE_GENERIC) /* plain C in AVX-512's shape, to test that shape on any CPU */
+#define LANES 16
+#define REGISTERS 32
 #else
 #define LANES 4
 #define REGISTERS 16
@@ -39,7 +42,7 @@
 #define UNROLL _Pragma("GCC unroll 16")
 #define FORMULA ALWAYS_INLINE
 
-enum { LINE_FLOATS = 16 }; /* in a cache line */
+enum { LINE_FLOATS = 16, LINE_VECTORS = LINE_FLOATS / LANES }; /* in a cache line */
 
 typedef float lane __attribute__((vector_size(4 * LANES)));
 typedef int32_t int_lane __attribute__((vector_size(4 * LANES)));
@@ -85,7 +88,11 @@ ALWAYS_INLINE lane lane_load_first(const float *from, int64_t count) {
 #elif defined(ISA_avx2)
     return _mm256_maskload_ps(from, (__m256i)(lane_indices() < (int)count));
 #else
-    return (lane){count > 0 ? from[0] : 0, count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+    lane value = {0};
+    UNROLL
+    for (int index = 0; index < LANES - 1; index++)
+        value[index] = index < count ? from[index] : 0;
+    return value;
 #endif
 }
 
@@ -134,7 +141,11 @@ ALWAYS_INLINE int_lane lane_load_shorts(const uint16_t *from, int64_t count) {
 }
 
 ALWAYS_INLINE void lane_store_shorts(uint16_t *to, int_lane value, int64_t count) {
+#if defined(ISA_avx2)
+    short_lane shorts = (short_lane)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)value), _mm256_extracti128_si256((__m256i)value, 1));
+#else
     short_lane shorts = __builtin_convertvector(value, short_lane);
+#endif
     if (count >= LANES)
         *(short_lane *)to = shorts;
     else
@@ -143,7 +154,11 @@ ALWAYS_INLINE void lane_store_shorts(uint16_t *to, int_lane value, int64_t count
 
 /* `mask` is the result of a comparison. */
 ALWAYS_INLINE lane lane_select(int_lane mask, lane then, lane otherwise) {
+#if defined(ISA_avx2)
+    return _mm256_blendv_ps(otherwise, then, (lane)mask);
+#else
     return (lane)((mask & (int_lane)then) | (~mask & (int_lane)otherwise));
+#endif
 }
 
 /* With a NaN on either side, it gives `otherwise`. */
@@ -186,7 +201,9 @@ ALWAYS_INLINE lane lane_sqrt(lane x) {
 #elif defined(ISA_neon)
     return vsqrtq_f32(x);
 #else
-    return (lane){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
+    for (int index = 0; index < LANES; index++)
+        x[index] = sqrtf(x[index]);
+    return x;
 #endif
 }
 
@@ -237,13 +254,7 @@ ALWAYS_INLINE void lane_transpose(lane rows[LANES]) {
     }
 }
 
-/* ---- bf16, two to a word. These run only where cpu.c has found the instructions ---- */
-
-#if defined(ISA_avx512) || defined(ISA_neon)
-#define HAS_BF16 1
-#else
-#define HAS_BF16 0
-#endif
+/* ---- bf16, two to a word. The plain versions define the instructions, and only tests run them ---- */
 
 /* Rounds all of `first` and then all of `second`. */
 ALWAYS_INLINE lane lane_pair_neighbours(lane first, lane second) {
@@ -256,8 +267,14 @@ ALWAYS_INLINE lane lane_pair_neighbours(lane first, lane second) {
             : "w"(first), "w"(second));
     return pairs;
 #else
-    (void)first, (void)second;
-    __builtin_trap();
+    bit_lane bits[] = {(bit_lane)first, (bit_lane)second};
+    uint16_t halves[2 * LANES];
+    for (int index = 0; index < 2 * LANES; index++) {
+        uint32_t word = bits[index / LANES][index % LANES];
+        halves[index] = (word + 0x7fff + (word >> 16 & 1)) >> 16; /* to nearest, and ties to even */
+    }
+    memcpy(&first, halves, sizeof first);
+    return first;
 #endif
 }
 
@@ -279,7 +296,7 @@ ALWAYS_INLINE lane lane_add_pair_products(lane sum, lane one, lane other) {
     __asm__(".arch armv8.2-a+bf16\n bfdot %0.4s, %1.8h, %2.8h" : "+w"(sum) : "w"(one), "w"(other));
     return sum;
 #else
-    (void)sum, (void)one, (void)other;
-    __builtin_trap();
+    sum += (lane)((bit_lane)one & 0xffff0000) * (lane)((bit_lane)other & 0xffff0000);
+    return sum + (lane)((bit_lane)one << 16) * (lane)((bit_lane)other << 16);
 #endif
 }

@@ -7,7 +7,7 @@
 #include "cpu/kernels/knob.h"
 #include "cpu/kernels/region.h"
 
-enum { MAX_FETCHES = 10, FASTEST_PACE = 128 };
+enum { MAX_FETCHES = 10, FASTEST_PACE = 64 * (LANES == 16 ? 2 : 1) /* as much as one turn takes of the weights */ };
 
 typedef struct {
     struct {
@@ -68,11 +68,9 @@ ALWAYS_INLINE Fetch lookahead_take(Lookahead *ahead, int64_t turns) {
     return fetch;
 }
 
-#ifndef LHINT
-#define LHINT 3
-#endif
 ALWAYS_INLINE void fetch_turn(Fetch *fetch) {
-    __builtin_prefetch((const void *)fetch->next, 0, LHINT);
-    __builtin_prefetch((const void *)(fetch->next + 64), 0, LHINT);
+    UNROLL
+    for (int line = 0; line < FASTEST_PACE / 64; line++)
+        __builtin_prefetch((const char *)fetch->next + 64 * line); /* NOLINT(performance-no-int-to-ptr) */
     fetch->next += (uintptr_t)fetch->pace;
 }

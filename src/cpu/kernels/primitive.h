@@ -10,6 +10,14 @@
 #define PRIMITIVE_FOR(name, isa) JOINED(cpu_##name##_, isa)
 #define JOINED(first, second) first##second
 
+/*
+ * Threads' buffers come first in a workspace, this far apart. Layer after layer a thread then gets the same memory,
+ * and need not take it from another core's cache.
+ */
+static inline ptrdiff_t thread_step(int64_t floats) {
+    return round_up(floats, 256 << 10);
+}
+
 /* How many tasks to make of `pieces` that together take about as long as copying `floats` values. */
 static inline int task_count(const Device *device, int64_t floats, int64_t pieces) {
     enum { WORTH_A_THREAD = 8 << 10, WORTH_BALANCING = 256 << 10 };

@@ -1,37 +1,54 @@
 #include "cpu/kernels/product.h"
 
-ALWAYS_INLINE void multiply_tile(const Product *product, const float *a, float *c, int rows, int vectors,
-                                 bool paired) {
-    lane sums[MAX_ROWS][PANEL_VECTORS];
+typedef lane Tile[MAX_ROWS][PANEL_VECTORS];
+
+/* Adds the products of one depth. */
+ALWAYS_INLINE void add_products(Tile sums, const float *a, ptrdiff_t a_row, const float *b, int rows, int vectors, bool paired) {
+    lane weights[PANEL_VECTORS];
+    UNROLL
+    for (int vector = 0; vector < vectors; vector++)
+        weights[vector] = lane_load(b + vector * LANES);
     UNROLL
     for (int row = 0; row < rows; row++) {
+        lane value = lane_of_word(a + row * a_row);
         UNROLL
         for (int vector = 0; vector < vectors; vector++)
-            sums[row][vector] =
-                product->accumulate ? lane_load(c + row * product->c_row + vector * LANES) : (lane){0};
+            sums[row][vector] = paired ? lane_add_pair_products(sums[row][vector], value, weights[vector])
+                                       : sums[row][vector] + value * weights[vector];
+    }
+}
+
+ALWAYS_INLINE void multiply_tile(const Product *product, const float *a, float *c, int rows, int vectors, bool paired) {
+    /* A small tile has too few sums to cover the multipliers' latency, so neighbouring depths get their own. */
+    int ways = rows * vectors <= 2 ? 4 : rows * vectors <= 4 ? 2 : 1;
+    Tile sums;
+    UNROLL
+    for (int row = 0; row < rows * ways; row++) {
+        UNROLL
+        for (int vector = 0; vector < vectors; vector++)
+            sums[row][vector] = row < rows && product->accumulate ? lane_load(c + row * product->c_row + vector * LANES) : (lane){0};
     }
     const float *b = product->b;
     Fetch fetch = lookahead_take(product->ahead, product->depth);
-    for (int k = product->depth; k > 0; k--, a += product->a_depth, b += product->b_depth) {
-        fetch_turn(&fetch);
-        lane weights[PANEL_VECTORS];
+    int left = product->depth;
+    for (; left >= ways; left -= ways) {
         UNROLL
-        for (int vector = 0; vector < vectors; vector++)
-            weights[vector] = lane_load(b + vector * LANES);
-        UNROLL
-        for (int row = 0; row < rows; row++) {
-            lane value = lane_of_word(a + row * product->a_row);
-            UNROLL
-            for (int vector = 0; vector < vectors; vector++)
-                sums[row][vector] = paired ? lane_add_pair_products(sums[row][vector], value, weights[vector])
-                                           : sums[row][vector] + value * weights[vector];
+        for (int way = 0; way < ways; way++, a += product->a_depth, b += product->b_depth) {
+            fetch_turn(&fetch);
+            add_products(sums + way * rows, a, product->a_row, b, rows, vectors, paired);
         }
     }
+    for (; ways > 1 && left > 0; left--, a += product->a_depth, b += product->b_depth)
+        add_products(sums, a, product->a_row, b, rows, vectors, paired);
     UNROLL
     for (int row = 0; row < rows; row++) {
         UNROLL
-        for (int vector = 0; vector < vectors; vector++)
+        for (int vector = 0; vector < vectors; vector++) {
+            UNROLL
+            for (int way = 1; way < ways; way++)
+                sums[row][vector] += sums[way * rows + row][vector];
             lane_store(c + row * product->c_row + vector * LANES, sums[row][vector]);
+        }
     }
 }
 
@@ -44,7 +61,7 @@ ALWAYS_INLINE void multiply_tiles(const Product *original, int first_row, int co
     for (int row = first_row; row < first_row + count * rows; row += rows) {
         const float *a = product.a + row * product.a_row;
         float *c = product.c + row * product.c_row;
-        if (HAS_BF16 && product.paired)
+        if ( product.paired)
             multiply_tile(&product, a, c, rows, vectors, true);
         else
             multiply_tile(&product, a, c, rows, vectors, false);

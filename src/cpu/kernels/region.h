@@ -61,14 +61,32 @@ static inline Patch region_patch(const Region *region, int tensor_channels, Rang
     };
 }
 
-/* A patch is walked one vector of channels at a time, so that per-channel values stay in registers; and in
- * pieces of this many pixels, so that memory is still visited roughly in order. */
+/*
+ * A patch is walked in strips one cache line of channels wide, so that per-channel values stay in registers; and in
+ * pieces of STRIP_PIXELS, so that memory is still visited roughly in order.
+ */
 #define STRIP_PIXELS ((int)KNOB(K_SP, 16))
-#define AHEAD(patch) \
-    (patch.ahead ? patch.ahead : KNOB(K_AH, 2048) ? MAX(patch.step * STRIP_PIXELS, KNOB(K_AH, 2048)) : 0)
-#ifndef HINT
-#define HINT 2
-#endif
+
+/* `vectors` is LINE_VECTORS, or 1 with a `width` that may be less than a vector. */
+typedef struct {
+    int64_t skip, width;
+    int vectors;
+} Strip;
+
+#define EACH_VECTOR(strip) UNROLL for (int vector = 0; vector < (strip).vectors; vector++)
+
+/* How far ahead of a strip to fetch the tensor. */
+static inline ptrdiff_t patch_ahead(Patch patch) {
+    return !KNOB(K_AH, 2048) ? 0 : patch.ahead ? patch.ahead : MAX(patch.step * STRIP_PIXELS, KNOB(K_AH, 2048));
+}
+
+ALWAYS_INLINE void fetch_to_l2(const float *values) {
+    __builtin_prefetch(values, 0, 2);
+}
+
+static inline int piece_lines(Patch patch, Range channels) {
+    return channels.count <= LINE_FLOATS ? patch.lines : MAX(1, STRIP_PIXELS / patch.count);
+}
 
 static inline Patch patch_piece(Patch patch, int line, int lines, int pixel) {
     patch.offset += line * patch.line_step + pixel * patch.step;

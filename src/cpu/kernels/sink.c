@@ -9,72 +9,90 @@ typedef enum {
     WRITE_GATED,     /* a gradient: added to, gated and summed */
 } Writing;
 
+/* What one vector of channels keeps in registers. */
+typedef struct {
+    lane scale, shift, center, first_sum, second_sum;
+} Channels;
+
+ALWAYS_INLINE Channels channels_at(const Sink *sink, int64_t channel, int64_t width, Writing writing) {
+    return (Channels){
+        .scale = channel_values(writing == WRITE_GATED ? sink->gate.scale : sink->scale, channel, width, 1),
+        .shift = channel_values(writing == WRITE_GATED ? sink->gate.shift : sink->shift, channel, width, 0),
+        .center = channel_values(sink->sums.center, channel, width, 0),
+    };
+}
+
+/* What to store for a value, which is also added to the sums. */
+ALWAYS_INLINE lane finished(const Sink *sink, Channels *own, lane value, ptrdiff_t at, int64_t width, Writing writing, Activation activation) {
+    if (writing == WRITE_MEASURED) {
+        own->first_sum += value - own->center;
+        own->second_sum += (value - own->center) * (value - own->center);
+        return value;
+    }
+    if (writing == WRITE_ACTIVATED)
+        value = value * own->scale + own->shift;
+    if (sink->addend)
+        value += lane_load_first(sink->addend + at, width);
+    if (writing == WRITE_ACTIVATED)
+        return activation_value(activation, value);
+    if (activation != ACTIVATION_LINEAR)
+        value *= activation_slope(activation, lane_load_first(sink->gate.data + at, width) * own->scale + own->shift);
+    own->first_sum += value;
+    if (sink->sums.partner)
+        own->second_sum += value * (lane_load_first(sink->sums.partner + at, width) - own->center);
+    return value;
+}
+
 ALWAYS_INLINE void add_to_slot(double *slot, lane sum) {
     *(double_lane *)slot += __builtin_convertvector(sum, double_lane);
 }
 
-ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_channel, int64_t skip,
-                               int64_t width, double *slot, Writing writing, Activation activation) {
+ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_channel, Strip strip, double *slot, Writing writing, Activation activation) {
     const Sink sink = *original; /* or every store could be changing it */
-    int64_t channel = first_channel + skip;
-    lane scale = channel_values(writing == WRITE_GATED ? sink.gate.scale : sink.scale, channel, width, 1);
-    lane shift = channel_values(writing == WRITE_GATED ? sink.gate.shift : sink.shift, channel, width, 0);
-    lane center = channel_values(sink.sums.center, channel, width, 0);
+    int64_t channel = first_channel + strip.skip;
+    Channels own[LINE_VECTORS];
+    EACH_VECTOR(strip) {
+        own[vector] = channels_at(&sink, channel + vector * LANES, strip.width, writing);
+    }
     bool in_place = patch.buffer == sink.data + patch.offset;
-    ptrdiff_t ahead = AHEAD(patch);
-    bool nt = width == LANES && !in_place && first_channel % LINE_FLOATS == 0 && sink_goes_past_cache(&sink);
-    lane first_sum = {0};
-    lane second_sum = {0};
+    bool past_cache = strip.vectors * strip.width == LINE_FLOATS && channel % LINE_FLOATS == 0 && !in_place && sink_goes_past_cache(&sink);
+    ptrdiff_t ahead = patch_ahead(patch);
     for (int line = 0; line < patch.lines; line++) {
-        const float *from = patch.buffer + skip + line * patch.buffer_line_step;
-        ptrdiff_t at = patch.offset + skip + line * patch.line_step;
-        for (int pixel = 0; pixel < patch.count; pixel++, at += patch.step) {
-            if (!nt)
-                __builtin_prefetch(sink.data + at + ahead, 0, HINT);
+        const float *from = patch.buffer + strip.skip + line * patch.buffer_line_step;
+        ptrdiff_t at = patch.offset + strip.skip + line * patch.line_step;
+        for (int pixel = 0; pixel < patch.count; pixel++, at += patch.step, from += patch.buffer_step) {
+            if (!past_cache)
+                fetch_to_l2(sink.data + at + ahead);
             if (writing == WRITE_GATED && sink.sums.partner)
-                __builtin_prefetch(sink.sums.partner + at + ahead, 0, HINT);
-            lane value = lane_load_first(from + pixel * patch.buffer_step, width);
-            if (writing == WRITE_ACTIVATED)
-                value = value * scale + shift;
-            if (writing != WRITE_MEASURED && sink.addend)
-                value += lane_load_first(sink.addend + at, width);
-            if (writing == WRITE_ACTIVATED)
-                value = activation_value(activation, value);
-            if (writing == WRITE_GATED && activation != ACTIVATION_LINEAR)
-                value *=
-                    activation_slope(activation, lane_load_first(sink.gate.data + at, width) * scale + shift);
-            if (nt)
-                lane_store_past_cache(sink.data + at, value);
-            else if (writing != WRITE_MEASURED || !in_place)
-                lane_store_first(sink.data + at, value, width);
-            if (writing == WRITE_MEASURED) {
-                first_sum += value - center;
-                second_sum += (value - center) * (value - center);
-            } else if (writing == WRITE_GATED) {
-                first_sum += value;
-                if (sink.sums.partner)
-                    second_sum += value * (lane_load_first(sink.sums.partner + at, width) - center);
+                fetch_to_l2(sink.sums.partner + at + ahead);
+            EACH_VECTOR(strip) {
+                lane value = finished(&sink, &own[vector], lane_load_first(from + vector * LANES, strip.width), at + vector * LANES, strip.width, writing, activation);
+                if (past_cache)
+                    lane_store_past_cache(sink.data + at + vector * LANES, value);
+                else if (writing != WRITE_MEASURED || !in_place)
+                    lane_store_first(sink.data + at + vector * LANES, value, strip.width);
             }
         }
     }
-    if (writing != WRITE_ACTIVATED && slot) {
-        add_to_slot(slot + channel, first_sum);
-        add_to_slot(slot + sums_row(sink.channels) + channel, second_sum);
-    }
+    if (writing != WRITE_ACTIVATED && slot)
+        EACH_VECTOR(strip) {
+            add_to_slot(slot + channel + vector * LANES, own[vector].first_sum);
+            add_to_slot(slot + sums_row(sink.channels) + channel + vector * LANES, own[vector].second_sum);
+        }
 }
 
-ALWAYS_INLINE void write_patch(const Sink *sink, Patch patch, Range channels, double *slot, Writing writing,
-                               Activation activation) {
-    int lines = channels.count <= LINE_FLOATS ? patch.lines : MAX(1, STRIP_PIXELS / patch.count);
+ALWAYS_INLINE void write_patch(const Sink *sink, Patch patch, Range channels, double *slot, Writing writing, Activation activation) {
+    int lines = piece_lines(patch, channels);
     for (int line = 0; line < patch.lines; line += lines)
         for (int pixel = 0; pixel < patch.count; pixel += STRIP_PIXELS) {
             Patch piece = patch_piece(patch, line, lines, pixel);
             int64_t skip = 0;
-            for (; skip + LANES <= channels.count; skip += LANES)
-                write_strip(sink, piece, channels.first, skip, LANES, slot, writing, activation);
+            for (; skip + LINE_FLOATS <= channels.count; skip += LINE_FLOATS)
+                write_strip(sink, piece, channels.first, (Strip){skip, LANES, LINE_VECTORS}, slot, writing, activation);
+            for (; LINE_VECTORS > 1 && skip + LANES <= channels.count; skip += LANES)
+                write_strip(sink, piece, channels.first, (Strip){skip, LANES, 1}, slot, writing, activation);
             if (skip < channels.count)
-                write_strip(sink, piece, channels.first, skip, channels.count % LANES, slot, writing,
-                            activation);
+                write_strip(sink, piece, channels.first, (Strip){skip, channels.count % LANES, 1}, slot, writing, activation);
         }
 }
 
@@ -84,6 +102,7 @@ ALWAYS_INLINE void write_with(const Sink *sink, Patch patch, Range channels, dou
     switch (activation) {
     case ACTIVATION_LINEAR: write_patch(sink, patch, channels, slot, writing, ACTIVATION_LINEAR); break;
     case ACTIVATION_RELU: write_patch(sink, patch, channels, slot, writing, ACTIVATION_RELU); break;
+    case ACTIVATION_RELU6: write_patch(sink, patch, channels, slot, writing, ACTIVATION_RELU6); break;
     case ACTIVATION_LEAKY: write_patch(sink, patch, channels, slot, writing, ACTIVATION_LEAKY); break;
     default: write_patch(sink, patch, channels, slot, writing, activation);
     }

@@ -5,46 +5,54 @@
 
 typedef enum { READ_PLAIN, READ_AFFINE, READ_TWO } Reading;
 
-ALWAYS_INLINE void read_strip(const Source *source, Patch patch, int64_t first_channel, int64_t skip,
-                              int64_t width, Reading reading, Activation activation) {
-    lane scale = channel_values(source->scale, first_channel + skip, width, 1);
-    lane shift = channel_values(source->shift, first_channel + skip, width, 0);
-    lane second_scale = channel_values(source->second_scale, first_channel + skip, width, 1);
+ALWAYS_INLINE void read_strip(const Source *source, Patch patch, int64_t first_channel, Strip strip, Reading reading, Activation activation) {
+    lane scale[LINE_VECTORS];
+    lane shift[LINE_VECTORS];
+    lane second_scale[LINE_VECTORS];
+    EACH_VECTOR(strip) {
+        int64_t channel = first_channel + strip.skip + vector * LANES;
+        scale[vector] = channel_values(source->scale, channel, strip.width, 1);
+        shift[vector] = channel_values(source->shift, channel, strip.width, 0);
+        second_scale[vector] = channel_values(source->second_scale, channel, strip.width, 1);
+    }
     /* A pool's gradient has been spread into the buffer already. */
     bool spread = source->pool;
-    const float *data = spread ? patch.buffer + skip : source->data + patch.offset + skip;
-    const float *second = reading == READ_TWO ? source->second + patch.offset + skip : NULL;
+    const float *data = (spread ? patch.buffer : source->data + patch.offset) + strip.skip;
+    const float *second = reading == READ_TWO ? source->second + patch.offset + strip.skip : data;
     ptrdiff_t step = spread ? patch.buffer_step : patch.step;
     ptrdiff_t line_step = spread ? patch.buffer_line_step : patch.line_step;
-    ptrdiff_t ahead = AHEAD(patch);
-    for (int line = 0; line < patch.lines; line++) {
-        float *to = patch.buffer + skip + line * patch.buffer_line_step;
+    ptrdiff_t ahead = patch_ahead(patch);
+    for (int line = 0; line < patch.lines; line++)
         for (int pixel = 0; pixel < patch.count; pixel++) {
-            __builtin_prefetch(data + line * line_step + pixel * step + ahead, 0, HINT);
+            const float *from = data + line * line_step + pixel * step;
+            ptrdiff_t at = line * patch.line_step + pixel * patch.step;
+            float *to = patch.buffer + strip.skip + line * patch.buffer_line_step + pixel * patch.buffer_step;
+            fetch_to_l2(from + ahead);
             if (reading == READ_TWO)
-                __builtin_prefetch(second + line * patch.line_step + pixel * patch.step + ahead, 0, HINT);
-            lane value = lane_load_first(data + line * line_step + pixel * step, width);
-            if (reading != READ_PLAIN)
-                value = value * scale + shift;
-            if (reading == READ_TWO)
-                value += lane_load_first(second + line * patch.line_step + pixel * patch.step, width) *
-                         second_scale;
-            lane_store_first(to + pixel * patch.buffer_step, activation_value(activation, value), width);
+                fetch_to_l2(second + at + ahead);
+            EACH_VECTOR(strip) {
+                lane value = lane_load_first(from + vector * LANES, strip.width);
+                if (reading != READ_PLAIN)
+                    value = value * scale[vector] + shift[vector];
+                if (reading == READ_TWO)
+                    value += lane_load_first(second + at + vector * LANES, strip.width) * second_scale[vector];
+                lane_store_first(to + vector * LANES, activation_value(activation, value), strip.width);
+            }
         }
-    }
 }
 
-ALWAYS_INLINE void read_patch(const Source *source, Patch patch, Range channels, Reading reading,
-                              Activation activation) {
-    int lines = channels.count <= LINE_FLOATS ? patch.lines : MAX(1, STRIP_PIXELS / patch.count);
+ALWAYS_INLINE void read_patch(const Source *source, Patch patch, Range channels, Reading reading, Activation activation) {
+    int lines = piece_lines(patch, channels);
     for (int line = 0; line < patch.lines; line += lines)
         for (int pixel = 0; pixel < patch.count; pixel += STRIP_PIXELS) {
             Patch piece = patch_piece(patch, line, lines, pixel);
             int64_t skip = 0;
-            for (; skip + LANES <= channels.count; skip += LANES)
-                read_strip(source, piece, channels.first, skip, LANES, reading, activation);
+            for (; skip + LINE_FLOATS <= channels.count; skip += LINE_FLOATS)
+                read_strip(source, piece, channels.first, (Strip){skip, LANES, LINE_VECTORS}, reading, activation);
+            for (; LINE_VECTORS > 1 && skip + LANES <= channels.count; skip += LANES)
+                read_strip(source, piece, channels.first, (Strip){skip, LANES, 1}, reading, activation);
             if (skip < channels.count)
-                read_strip(source, piece, channels.first, skip, channels.count % LANES, reading, activation);
+                read_strip(source, piece, channels.first, (Strip){skip, channels.count % LANES, 1}, reading, activation);
         }
 }
 
@@ -96,16 +104,16 @@ void region_read(const Source *source, const Region *region) {
 
     /* The usual cases get loops of their own. */
     Activation activation = source->activation;
-    if (source->second && activation == ACTIVATION_LINEAR)
+    if (source->second)
         read_patch(source, patch, channels, READ_TWO, ACTIVATION_LINEAR);
-    else if (source->second)
-        read_patch(source, patch, channels, READ_TWO, activation);
     else if (source_is_plain(source))
         read_patch(source, patch, channels, READ_PLAIN, ACTIVATION_LINEAR);
     else if (activation == ACTIVATION_LINEAR)
         read_patch(source, patch, channels, READ_AFFINE, ACTIVATION_LINEAR);
     else if (activation == ACTIVATION_RELU)
         read_patch(source, patch, channels, READ_AFFINE, ACTIVATION_RELU);
+    else if (activation == ACTIVATION_RELU6)
+        read_patch(source, patch, channels, READ_AFFINE, ACTIVATION_RELU6);
     else if (activation == ACTIVATION_LEAKY)
         read_patch(source, patch, channels, READ_AFFINE, ACTIVATION_LEAKY);
     else
