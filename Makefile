@@ -7,8 +7,8 @@ PKG_CONFIG ?= pkg-config
 
 MACHINE := $(shell $(CC) -dumpmachine)
 ISAS := generic $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)
-ISA_FLAGS_avx2 := -mavx2 -mfma
-ISA_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512bf16 -mfma
+ISA_FLAGS_avx2 := -mavx2 -mfma -mprfchw
+ISA_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512bf16 -mfma -mprfchw
 isa_flags = $(ISA_FLAGS_$(1)) -DISA=$(1) -DISA_$(1)
 
 # OpenBLAS must be a threaded build: the serial one has no locks, and gives wrong products to pool threads.

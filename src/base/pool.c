@@ -53,15 +53,16 @@ static bool all_finished(const Worker *worker) {
 }
 
 /*
- * A scheduler may start or wake a thread on its waker's core, and take a second to notice the idle ones. The worker
- * moves itself, and is free to be moved again.
+ * A scheduler may start or wake a thread on its waker's core, and take a second to notice the idle ones. The
+ * worker moves itself, and is free to be moved again.
  */
 static void leave_callers_core(const Worker *worker) {
     int core = sched_getcpu();
     cpu_set_t allowed;
     if (core < 0 || core != worker->pool->callers_core || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
         return;
-    for (ptrdiff_t steps = (worker - worker->pool->workers) % CPU_COUNT(&allowed); steps > 0; steps -= CPU_ISSET(core, &allowed))
+    for (ptrdiff_t steps = (worker - worker->pool->workers) % CPU_COUNT(&allowed); steps > 0;
+         steps -= CPU_ISSET(core, &allowed))
         core = (core + 1) % CPU_SETSIZE;
     cpu_set_t own;
     CPU_ZERO(&own);

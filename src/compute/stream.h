@@ -26,8 +26,8 @@ typedef struct {
 typedef uint16_t Choice;
 
 /*
- * Reads as activation(data * scale + shift), or as data * scale + shift + second * second_scale. Without data, it
- * reads as zeros.
+ * Reads as activation(data * scale + shift), or as data * scale + shift + second * second_scale. Without
+ * data, it reads as zeros.
  */
 typedef struct {
     int channels;

@@ -49,7 +49,8 @@ static bool has_bf16(const Backend *backend) {
 /* In OpenBLAS's pthread build, but in none of its headers. */
 extern int blas_thread_shutdown_(void) __attribute__((weak));
 
-/* The pool splits the products. OpenBLAS's own threads would spin against it for the first tenth of a second. */
+/* The pool splits the products. OpenBLAS's own threads would spin against it for the first tenth of a second.
+ */
 static void stop_blas_threads(void) {
     openblas_set_num_threads(1);
     if (blas_thread_shutdown_)

@@ -60,10 +60,12 @@ static void add_learner(Optimizer *optimizer, int index) {
     Learner learner = {parameter, choose_rule(optimizer->settings.optimizer, optimizer->parameters, index),
                        (Range){optimizer->piece_count, divide_up(parameter->count, PIECE_FLOATS)}};
     int64_t floats = round_up(parameter->count, PARAMETER_ALIGNMENT);
+    int64_t scatter = optimizer->piece_count * 5063 % PIECE_FLOATS; /* spreads parameters of a single piece */
     for (int64_t done = 0; done < floats; done += PIECE_FLOATS)
         APPEND(optimizer->pieces, optimizer->piece_count,
                (UpdatePiece){.offset = parameter->offset + done,
                              .count = MIN(PIECE_FLOATS, floats - done),
+                             .place = (float)(done + scatter) / (float)round_up(floats, PIECE_FLOATS),
                              .rule = learner.rule});
     APPEND(optimizer->learners, optimizer->learner_count, learner);
 }

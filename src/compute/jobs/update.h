@@ -20,6 +20,7 @@ static inline bool update_leaves_direction(UpdateRule rule) {
 /* Part of one parameter. */
 typedef struct {
     int64_t offset, count; /* multiples of PARAMETER_ALIGNMENT */
+    float place; /* from 0 to 1 within its parameter; products share out weights by rows in the same way */
     UpdateRule rule;
     float rate;
     float penalty;   /* this share of each weight is added to its gradient or direction */

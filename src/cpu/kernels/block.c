@@ -16,7 +16,7 @@ bool outputs_go_in_place(const Correlation *correlation, const Blocking *blockin
  * columns, which needs padded rows. */
 bool inputs_are_in_place(const Correlation *correlation, const Blocking *blocking) {
     return slide_keeps_positions(&correlation->y.slide) && slide_keeps_positions(&correlation->x.slide) &&
-           source_is_plain(correlation->source) && !correlation->partner && blocking->per_word == 1 && (!blocking->by_columns || KNOB(K_INP, 1));
+           source_is_plain(correlation->source) && !correlation->partner && blocking->per_word == 1;
 }
 
 static Planes tensor_planes(const float *data, int channels, int64_t row, int64_t channel) {
@@ -27,31 +27,35 @@ static Planes from_row(Planes planes, int64_t row) {
     return (Planes){planes.data + row * planes.row, planes.row, planes.plane};
 }
 
-Inputs inputs_from(const Bench *bench, Inputs inputs, int64_t first, int64_t cell) {
-    const Source *source = bench->correlation->source;
-    if (inputs_are_in_place(bench->correlation, bench->blocking))
+static Planes from_column(Planes planes, int64_t column) {
+    return (Planes){planes.data + column, planes.row, planes.plane};
+}
+
+Inputs inputs_from(const Desk *desk, Inputs inputs, int64_t first, int64_t cell) {
+    const Source *source = desk->correlation->source;
+    if (inputs_are_in_place(desk->correlation, desk->blocking))
         return (Inputs){.for_outputs = tensor_planes(source->data, source->channels, cell,
-                                                     bench->correlation->inputs.first)};
+                                                     desk->correlation->inputs.first)};
     return (Inputs){from_row(inputs.for_outputs, cell - first),
-                    from_row(inputs.for_gradients, (cell - first) / bench->blocking->per_word)};
+                    from_row(inputs.for_gradients, (cell - first) / desk->blocking->per_word)};
 }
 
 /* ---- Loading. In bf16, a few rows at a time are made in f32, and rounded while they are in cache ---- */
 
 static int64_t wide_rows(const Blocking *blocking) {
     int64_t floats = (int64_t)blocking->method->planes * MAX(blocking->depth, blocking->column_block);
-    return MIN(CLAMP(round_up((KNOB(K_WR, 8) << 10) / floats, 2), KNOB(K_WRM, 8), 64), blocking->cell_block);
+    return MIN(CLAMP(round_up((8 << 10) / floats, 2), 8, 64), blocking->cell_block);
 }
 
-static Planes wide_planes(const Bench *bench, int64_t rows, int64_t width) {
+static Planes wide_planes(const Desk *desk, int64_t rows, int64_t width) {
     ptrdiff_t row = padded_step(width + LANES - 1);
-    return (Planes){bench->wide, row, padded_step(rows * row)};
+    return (Planes){desk->wide, row, padded_step(rows * row)};
 }
 
 int64_t wide_floats(const Blocking *blocking) {
-    Bench bench = {.blocking = blocking};
-    Planes cells = wide_planes(&bench, wide_rows(blocking), MAX(blocking->depth, blocking->column_block));
-    Planes weights = wide_planes(&bench, blocking->piece_depth, blocking->panel);
+    Desk desk = {.blocking = blocking};
+    Planes cells = wide_planes(&desk, wide_rows(blocking), MAX(blocking->depth, blocking->column_block));
+    Planes weights = wide_planes(&desk, PIECE_DEPTH, blocking->panel);
     return blocking->per_word == 1 ? 0 : blocking->method->planes * MAX(cells.plane, weights.plane);
 }
 
@@ -81,16 +85,16 @@ static void pair_down(Planes from, Planes to, int planes, int64_t rows, int64_t 
         }
 }
 
-void load_inputs(const Bench *bench, Range cells, Inputs to) {
-    const Correlation *correlation = bench->correlation;
-    const Blocking *blocking = bench->blocking;
+void load_inputs(const Desk *desk, Range cells, Inputs to) {
+    const Correlation *correlation = desk->correlation;
+    const Blocking *blocking = desk->blocking;
     if (blocking->per_word == 1) {
         if (!inputs_are_in_place(correlation, blocking))
             blocking->method->read_inputs(correlation, cells, to.for_outputs);
         return;
     }
     int64_t rows = wide_rows(blocking);
-    Planes wide = wide_planes(bench, rows, blocking->depth);
+    Planes wide = wide_planes(desk, rows, blocking->depth);
     for (int64_t done = 0; done < cells.count; done += rows) {
         Range some = range_block(cells.first + done, rows, range_end(cells));
         blocking->method->read_inputs(correlation, some, wide);
@@ -103,37 +107,37 @@ void load_inputs(const Bench *bench, Range cells, Inputs to) {
     }
 }
 
-void load_partners(const Bench *bench, Range cells, Range columns) {
-    const Blocking *blocking = bench->blocking;
+void load_partners(const Desk *desk, Range cells, Range columns) {
+    const Blocking *blocking = desk->blocking;
     if (blocking->per_word == 1) {
-        blocking->method->read_partners(bench->correlation, cells, columns, bench->outputs);
+        blocking->method->read_partners(desk->correlation, cells, columns, desk->outputs);
         return;
     }
     int64_t rows = wide_rows(blocking);
-    Planes wide = wide_planes(bench, rows, columns.count);
+    Planes wide = wide_planes(desk, rows, columns.count);
     for (int64_t done = 0; done < cells.count; done += rows) {
         Range some = range_block(cells.first + done, rows, range_end(cells));
-        blocking->method->read_partners(bench->correlation, some, columns, wide);
-        pair_down(wide, from_row(bench->outputs, done / 2), blocking->method->planes, some.count,
+        blocking->method->read_partners(desk->correlation, some, columns, wide);
+        pair_down(wide, from_row(desk->outputs, done / 2), blocking->method->planes, some.count,
                   columns.count);
     }
 }
 
-void load_weights(const Bench *bench, Panel piece) {
-    const Method *method = bench->blocking->method;
-    if (bench->blocking->per_word == 1) {
-        method->pack_weights(bench->correlation, &piece);
+void load_weights(const Desk *desk, Panel piece) {
+    const Method *method = desk->blocking->method;
+    if (desk->blocking->per_word == 1) {
+        method->pack_weights(desk->correlation, &piece);
         return;
     }
-    Panel wide = {piece.depth, piece.columns, wide_planes(bench, piece.depth.count, piece.columns.count)};
-    method->pack_weights(bench->correlation, &wide);
+    Panel wide = {piece.depth, piece.columns, wide_planes(desk, piece.depth.count, piece.columns.count)};
+    method->pack_weights(desk->correlation, &wide);
     pair_down(wide.planes, piece.planes, method->planes, piece.depth.count, piece.columns.count);
 }
 
 /* ---- Multiplying ---- */
 
-static void multiply_panel(Bench *bench, int64_t cells, Planes inputs, const Panel *weights, Planes outputs) {
-    const Blocking *blocking = bench->blocking;
+static void multiply_panel(Desk *desk, int64_t cells, Planes inputs, const Panel *weights, Planes outputs) {
+    const Blocking *blocking = desk->blocking;
     Product product = {
         .rows = (int)cells,
         .vectors = (int)(weights->planes.row / LANES),
@@ -144,7 +148,7 @@ static void multiply_panel(Bench *bench, int64_t cells, Planes inputs, const Pan
         .c_row = outputs.row,
         .accumulate = weights->depth.first > 0,
         .paired = blocking->per_word == 2,
-        .ahead = &bench->ahead,
+        .ahead = &desk->ahead,
     };
     int64_t floats = product.depth * product.b_depth;
     int64_t turns = product.depth * divide_up(cells, tile_rows(product.vectors));
@@ -152,57 +156,56 @@ static void multiply_panel(Bench *bench, int64_t cells, Planes inputs, const Pan
         product.a = inputs.data + plane * inputs.plane + weights->depth.first / blocking->per_word;
         product.b = weights->planes.data + plane * weights->planes.plane;
         product.c = outputs.data + plane * outputs.plane;
-        if (blocking->fetches_weights && cells >= KNOB(K_FC, 2)) {
-            bench->ahead.count = bench->ahead.current = 0;
-            lookahead_add(&bench->ahead, product.b, (Range){floats, floats}, sizeof(float));
-            lookahead_pace(&bench->ahead, turns);
+        if (blocking->fetches_weights && cells > 1) {
+            desk->ahead.count = desk->ahead.current = 0;
+            lookahead_add(&desk->ahead, product.b, (Range){floats, floats}, sizeof(float));
+            lookahead_pace(&desk->ahead, turns);
         }
         multiply(&product);
     }
 }
 
-void compute_outputs(Bench *bench, Range cells, Inputs inputs, Range columns, int slot) {
-    const Correlation *correlation = bench->correlation;
-    const Blocking *blocking = bench->blocking;
+void compute_outputs(Desk *desk, Range cells, Inputs inputs, Range columns, int slot) {
+    const Correlation *correlation = desk->correlation;
+    const Blocking *blocking = desk->blocking;
     const Sink *sink = correlation->sink;
-    Planes outputs = bench->outputs;
+    Planes outputs = desk->outputs;
     if (outputs_go_in_place(correlation, blocking))
         outputs = tensor_planes(sink->data, sink->channels, cells.first,
                                 correlation->outputs.first + columns.first);
-    for (int64_t start = columns.first; start < range_end(columns); start += blocking->pack_block)
+    for (int64_t column = columns.first; column < range_end(columns); column += blocking->panel)
         /* Even with no depth at all, one empty product is needed to give zeros. */
         for (int first = 0; first == 0 || first < blocking->depth; first += blocking->depth_block) {
-            Packed own = {bench->panel, range_block(first, blocking->depth_block, blocking->depth),
-                          range_block(start, blocking->pack_block, range_end(columns)), blocking->per_word};
-            if (!bench->weights.data)
-                for (int64_t piece = 0; piece < piece_count(blocking, &own); piece++)
-                    load_weights(bench, piece_of(blocking, &own, piece));
-            for (int64_t column = start; column < range_end(own.columns); column += blocking->panel) {
-                Panel weights = panel_of(blocking, bench->weights.data ? &bench->weights : &own, own.depth, column);
-                multiply_panel(bench, cells.count, inputs.for_outputs, &weights,
-                               (Planes){outputs.data + column - columns.first, outputs.row, outputs.plane});
-            }
+            Packed own = {desk->panel,
+                          range_block(first, blocking->depth_block, blocking->depth),
+                          {column, blocking->panel},
+                          blocking->per_word};
+            for (int64_t piece = 0; !desk->weights.data && piece < piece_count(blocking, &own); piece++)
+                load_weights(desk, piece_of(blocking, &own, piece));
+            Panel weights = panel_of(blocking, desk->weights.data ? &desk->weights : &own, own.depth, column);
+            multiply_panel(desk, cells.count, inputs.for_outputs, &weights,
+                           from_column(outputs, column - columns.first));
         }
     blocking->method->write_outputs(correlation, cells, columns, outputs, slot);
 }
 
-void compute_gradients(Bench *bench, int64_t cells, Inputs inputs, int64_t first_column, const Panel *to,
+void compute_gradients(Desk *desk, int64_t cells, Inputs inputs, int64_t first_column, const Panel *to,
                        bool add) {
     Product product = {
         .rows = (int)to->depth.count,
         .vectors = (int)(to->planes.row / LANES),
-        .depth = (int)divide_up(cells, bench->blocking->per_word),
+        .depth = (int)divide_up(cells, desk->blocking->per_word),
         .a_row = 1,
         .a_depth = inputs.for_gradients.row,
-        .b_depth = bench->outputs.row,
+        .b_depth = desk->outputs.row,
         .c_row = to->planes.row,
         .accumulate = add,
-        .paired = bench->blocking->per_word == 2,
-        .ahead = &bench->ahead,
+        .paired = desk->blocking->per_word == 2,
+        .ahead = &desk->ahead,
     };
-    for (int plane = 0; plane < bench->blocking->method->planes; plane++) {
+    for (int plane = 0; plane < desk->blocking->method->planes; plane++) {
         product.a = inputs.for_gradients.data + plane * inputs.for_gradients.plane + to->depth.first;
-        product.b = bench->outputs.data + plane * bench->outputs.plane + to->columns.first - first_column;
+        product.b = desk->outputs.data + plane * desk->outputs.plane + to->columns.first - first_column;
         product.c = to->planes.data + plane * to->planes.plane;
         multiply(&product);
     }

@@ -25,7 +25,7 @@ typedef struct {
     Planes outputs; /* also holds the partners */
     float *wide;    /* in bf16, f32 values on their way to being rounded */
     Lookahead ahead;
-} Bench;
+} Desk;
 
 static inline ptrdiff_t packed_plane(const Packed *packed, ptrdiff_t width) {
     return padded_step(divide_up(packed->depth.count, packed->per_word) * width);
@@ -45,18 +45,20 @@ static inline Panel panel_of(const Blocking *blocking, const Packed *packed, Ran
     return (Panel){depth, columns, {data, width, packed_plane(packed, width)}};
 }
 
-/* Weights are packed and unpacked in pieces of a panel, in an order that follows their memory. */
+enum { PIECE_DEPTH = 64 }; /* weights are packed and unpacked in pieces of one panel by at most this */
+
 static inline int64_t piece_count(const Blocking *blocking, const Packed *packed) {
-    return divide_up(packed->columns.count, blocking->panel) * divide_up(packed->depth.count, blocking->piece_depth);
+    return divide_up(packed->columns.count, blocking->panel) * divide_up(packed->depth.count, PIECE_DEPTH);
 }
 
 static inline Panel piece_of(const Blocking *blocking, const Packed *packed, int64_t piece) {
     int64_t panels = divide_up(packed->columns.count, blocking->panel);
-    Range depth = range_block(packed->depth.first + piece / panels * blocking->piece_depth, blocking->piece_depth, range_end(packed->depth));
+    Range depth = range_block(packed->depth.first + piece / panels * PIECE_DEPTH, PIECE_DEPTH,
+                              range_end(packed->depth));
     return panel_of(blocking, packed, depth, packed->columns.first + piece % panels * blocking->panel);
 }
 
-/* The size of Bench.wide. */
+/* The size of Desk.wide. */
 int64_t wide_floats(const Blocking *blocking) PER_ISA(wide_floats);
 
 /* Whether a tensor is used as it lies, with no copy. */
@@ -66,14 +68,14 @@ bool outputs_go_in_place(const Correlation *correlation, const Blocking *blockin
     PER_ISA(outputs_go_in_place);
 
 /* The inputs from this cell on, given those from `first` on. In bf16, gradients need an even distance. */
-Inputs inputs_from(const Bench *bench, Inputs inputs, int64_t first, int64_t cell) PER_ISA(inputs_from);
-void load_inputs(const Bench *bench, Range cells, Inputs to) PER_ISA(load_inputs);
-void load_weights(const Bench *bench, Panel piece) PER_ISA(load_weights);
-void load_partners(const Bench *bench, Range cells, Range columns) PER_ISA(load_partners);
+Inputs inputs_from(const Desk *desk, Inputs inputs, int64_t first, int64_t cell) PER_ISA(inputs_from);
+void load_inputs(const Desk *desk, Range cells, Inputs to) PER_ISA(load_inputs);
+void load_weights(const Desk *desk, Panel piece) PER_ISA(load_weights);
+void load_partners(const Desk *desk, Range cells, Range columns) PER_ISA(load_partners);
 
 /* Multiplies, and writes to the Sink. */
-void compute_outputs(Bench *bench, Range cells, Inputs inputs, Range columns, int slot)
+void compute_outputs(Desk *desk, Range cells, Inputs inputs, Range columns, int slot)
     PER_ISA(compute_outputs);
 /* `first_column` is that of the partners that were loaded. */
-void compute_gradients(Bench *bench, int64_t cells, Inputs inputs, int64_t first_column, const Panel *to,
+void compute_gradients(Desk *desk, int64_t cells, Inputs inputs, int64_t first_column, const Panel *to,
                        bool add) PER_ISA(compute_gradients);

@@ -81,7 +81,7 @@ static void block_by_cells(const Device *device, const Correlation *correlation,
     blocking->panel = even_block(blocking->columns, PANEL, LANES);
     blocking->column_block =
         even_block(blocking->columns, planes > 1 ? KNOB(K_WCB, 64) : KNOB(K_DCB, 512), blocking->panel);
-    blocking->pack_block = blocking->panel;
+
     blocking->depth_block = even_block(blocking->depth, KNOB(K_DB, 512), LANES);
     blocking->parts = task_count(device, effort, divide_up(blocking->cells, 4));
     if (correlation->partner) /* each part keeps its own weight gradients */
@@ -97,11 +97,12 @@ static void block_by_cells(const Device *device, const Correlation *correlation,
     blocking->cell_block = even_block(divide_up(blocking->cells, blocking->parts), cells, 2);
 }
 
-static void block_by_columns(const Device *device, const Correlation *correlation, int64_t effort, Blocking *blocking) {
+static void block_by_columns(const Device *device, const Correlation *correlation, int64_t effort,
+                             Blocking *blocking) {
     int64_t planes = blocking->method->planes;
     int threads = MIN(pool_threads(device->pool), task_count(device, effort, INT32_MAX));
-    int64_t width =
-        CLAMP(divide_up(blocking->columns, threads), 2 * LANES, planes > 1 ? KNOB(K_CW, 64) : KNOB(K_CD, 64));
+    int64_t width = CLAMP(divide_up(blocking->columns, threads), 2 * LANES,
+                          planes > 1 ? KNOB(K_CW, 64) : KNOB(K_CD, 256));
     blocking->panel = even_block(blocking->columns, MIN(width, PANEL), LANES);
     blocking->column_block = even_block(blocking->columns, width, blocking->panel);
     blocking->depth_block =
@@ -110,12 +111,19 @@ static void block_by_columns(const Device *device, const Correlation *correlatio
                                       CLAMP((KNOB(K_L3, 3) << 20) / (planes * MAX(blocking->depth, 1)), 64,
                                             planes > 1 ? KNOB(K_CCW, 256) : KNOB(K_CCD, 1024)),
                                       2);
-    blocking->pack_block = planes > 1 || correlation->weights.transposed ? blocking->panel : blocking->column_block;
     int64_t blocks = divide_up(blocking->columns, blocking->column_block);
-    /* Reading the inputs again is quicker than fetching them from other cores, until there is little else to do. */
-    blocking->shares_inputs = blocking->columns < KNOB(K_OWN, 32) * threads;
+    /* Reading the inputs again is quicker than fetching them from other cores, until there is little else to
+     * do. */
+    blocking->shares_inputs =
+        blocking->columns < 32 * threads || planes * blocking->depth * blocking->cell_block > 512 << 10;
     blocking->column_parts = (int)(blocking->shares_inputs ? blocks : MIN(threads, blocks));
     blocking->parts = (int)CLAMP(threads / blocks, 1, divide_up(blocking->cell_block, 8));
+    /* With only gradients to compute, each thread takes the rows of the weights that it will then update. */
+    if (!correlation->sink && planes == 1 && blocking->depth >= 2 * threads * MAX(blocking->cells, LANES)) {
+        blocking->column_parts = 1;
+        blocking->parts = threads;
+        blocking->shares_inputs = false;
+    }
 }
 
 Blocking choose_blocking(const Device *device, const Correlation *correlation) {
@@ -126,15 +134,14 @@ Blocking choose_blocking(const Device *device, const Correlation *correlation) {
     int64_t cells_each = blocking.cells / pool_threads(device->pool);
     blocking.by_columns = blocking.columns > 2 * LANES &&
                           cells_each * 8 < blocking.columns * (correlation->predicting ? KNOB(K_BYP, 2)
-                                                               : planes > 1            ? KNOB(K_BYW, 8)
-                                                                                       : KNOB(K_BYD, 8));
+                                                               : planes > 1            ? KNOB(K_BYW, 4)
+                                                                                       : KNOB(K_BYD, 4));
     if (blocking.by_columns)
         block_by_columns(device, correlation, effort, &blocking);
     else
         block_by_cells(device, correlation, effort, &blocking);
     if (correlation->predicting && planes > 1) /* so that the packed weights are read in order */
         blocking.depth_block = (int)round_up(blocking.depth, LANES);
-    blocking.piece_depth = correlation->weights.transposed ? KNOB(K_PT, 256) : planes > 1 ? KNOB(K_PW, 64) : KNOB(K_PD, 8);
     blocking.fetches_weights = (correlation->predicting || (KNOB(K_FW, 0) && !blocking.by_columns &&
                                                             planes > 1 && weights > KNOB(K_FW, 0) << 10)) &&
                                weights > KNOB(K_FETCH, 64) << 10;

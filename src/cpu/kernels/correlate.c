@@ -3,21 +3,21 @@
 
 typedef struct {
     Blocking blocking;
-    Bench bench;           /* the first thread's */
-    Inputs inputs; /* the first thread's, unless they are shared */
+    Desk desk;             /* the first thread's */
+    Inputs inputs;         /* the first thread's, unless they are shared */
     ptrdiff_t thread_step; /* from one thread's buffers to the next thread's */
     Packed gradients;      /* by cells: the first part's sums, which the other parts' follow */
     Range cells;           /* by columns: those whose inputs are loaded */
     int tasks;
 } Work;
 
-static Bench bench_of(const Work *work, int thread) {
-    Bench bench = work->bench;
-    bench.blocking = &work->blocking;
-    bench.panel += thread * work->thread_step;
-    bench.outputs.data += thread * work->thread_step;
-    bench.wide += thread * work->thread_step;
-    return bench;
+static Desk desk_of(const Work *work, int thread) {
+    Desk desk = work->desk;
+    desk.blocking = &work->blocking;
+    desk.panel += thread * work->thread_step;
+    desk.outputs.data += thread * work->thread_step;
+    desk.wide += thread * work->thread_step;
+    return desk;
 }
 
 static Inputs inputs_of(const Work *work, int thread) {
@@ -32,17 +32,17 @@ static Inputs inputs_of(const Work *work, int thread) {
 
 static void pack_task(void *context, int task, int thread) {
     const Work *work = context;
-    Bench bench = bench_of(work, thread);
-    Range pieces = range_part(piece_count(&work->blocking, &bench.weights), 1, work->tasks, task);
+    Desk desk = desk_of(work, thread);
+    Range pieces = range_part(piece_count(&work->blocking, &desk.weights), 1, work->tasks, task);
     for (int64_t piece = pieces.first; piece < range_end(pieces); piece++)
- load_weights(&bench, piece_of(&work->blocking, &bench.weights, piece));
+        load_weights(&desk, piece_of(&work->blocking, &desk.weights, piece));
 }
 
 static void unpack_task(void *context, int task, int thread) {
     (void)thread;
     const Work *work = context;
     const Blocking *blocking = &work->blocking;
-    const Correlation *correlation = work->bench.correlation;
+    const Correlation *correlation = work->desk.correlation;
     int64_t part_step = packed_floats(blocking, &work->gradients);
     Range pieces = range_part(piece_count(blocking, &work->gradients), 1, work->tasks, task);
     for (int64_t piece = pieces.first; piece < range_end(pieces); piece++) {
@@ -66,35 +66,35 @@ static void run_pieces(Device *device, Work *work, const Packed *packed, Task *t
 /* ---- By cells ---- */
 
 /* The rows of a tensor that go with some cells, `lead` lines further on. */
-static Range rows_of(const Bench *bench, Range cells, int height, int width, int lead) {
-    double per_cell = (double)bench->correlation->batch * height * width / (double)bench->blocking->cells;
+static Range rows_of(const Desk *desk, Range cells, int height, int width, int lead) {
+    double per_cell = (double)desk->correlation->batch * height * width / (double)desk->blocking->cells;
     return (Range){(int64_t)((double)cells.first * per_cell) + (int64_t)lead * width,
                    (int64_t)ceil((double)cells.count * per_cell)};
 }
 
 /* While a block is multiplied, its Sink and the next block's Sources are fetched, where all of them is used.
  */
-static void look_ahead(Bench *bench, Range cells) {
-    const Correlation *correlation = bench->correlation;
-    const Blocking *blocking = bench->blocking;
+static void look_ahead(Desk *desk, Range cells, Range next) {
+    const Correlation *correlation = desk->correlation;
+    const Blocking *blocking = desk->blocking;
     const Axis *y = &correlation->y;
     const Axis *x = &correlation->x;
-    Lookahead *ahead = &bench->ahead;
+    Lookahead *ahead = &desk->ahead;
     ahead->count = ahead->current = 0;
     if (y->step > 1 || x->step > 1 || correlation->inputs.count < correlation->source->channels)
         return;
-    Range next = {range_end(cells), cells.count};
+
     int lead = blocking->method->tile - 1;
     if (correlation->sink)
-        lookahead_add_sink(ahead, correlation->sink,
-                           rows_of(bench, outputs_go_in_place(correlation, blocking) ? next : cells, y->size,
-                                   x->size, lead));
+        lookahead_add_sink(
+            ahead, correlation->sink,
+            rows_of(desk, outputs_go_in_place(correlation, blocking) ? next : cells, y->size, x->size, lead));
     if (y->slide.stride <= y->slide.taps)
         lookahead_add_source(ahead, correlation->source,
-                             rows_of(bench, next, y->slide.inputs, x->slide.inputs,
+                             rows_of(desk, next, y->slide.inputs, x->slide.inputs,
                                      lead + MAX(y->slide.taps - 1 - y->slide.padding, 0)));
     if (correlation->partner)
-        lookahead_add_source(ahead, correlation->partner, rows_of(bench, next, y->size, x->size, lead));
+        lookahead_add_source(ahead, correlation->partner, rows_of(desk, next, y->size, x->size, lead));
     int64_t products = correlation_products(correlation) * blocking->method->planes *
                        divide_up(blocking->columns, blocking->panel);
     lookahead_pace(ahead, products * cells.count * blocking->depth / blocking->per_word /
@@ -104,33 +104,33 @@ static void look_ahead(Bench *bench, Range cells) {
 static void cells_task(void *context, int part, int thread) {
     const Work *work = context;
     const Blocking *blocking = &work->blocking;
-    Bench bench = bench_of(work, thread);
+    Desk desk = desk_of(work, thread);
     Range share = range_part(blocking->cells, 1, blocking->parts, part);
     for (int64_t first = share.first; first < range_end(share); first += blocking->cell_block) {
         Range cells = range_block(first, blocking->cell_block, range_end(share));
-        Inputs inputs = inputs_from(&bench, inputs_of(work, thread), first, first);
-        load_inputs(&bench, cells, inputs);
-        look_ahead(&bench, cells);
+        Inputs inputs = inputs_from(&desk, inputs_of(work, thread), first, first);
+        load_inputs(&desk, cells, inputs);
+        look_ahead(&desk, cells, range_block(range_end(cells), blocking->cell_block, range_end(share)));
         for (int start = 0; start < blocking->columns; start += blocking->column_block) {
             Range columns = range_block(start, blocking->column_block, blocking->columns);
-            if (bench.correlation->partner) {
-                load_partners(&bench, cells, columns);
+            if (desk.correlation->partner) {
+                load_partners(&desk, cells, columns);
                 for (int64_t column = start; column < range_end(columns); column += blocking->panel) {
                     Panel sums = panel_of(blocking, &work->gradients, work->gradients.depth, column);
                     sums.planes.data += part * packed_floats(blocking, &work->gradients);
-                    compute_gradients(&bench, cells.count, inputs, start, &sums, first > share.first);
+                    compute_gradients(&desk, cells.count, inputs, start, &sums, first > share.first);
                 }
             }
-            if (bench.correlation->sink)
-                compute_outputs(&bench, cells, inputs, columns, part);
+            if (desk.correlation->sink)
+                compute_outputs(&desk, cells, inputs, columns, part);
         }
     }
 }
 
 static void run_by_cells(Device *device, Work *work) {
-    const Correlation *correlation = work->bench.correlation;
+    const Correlation *correlation = work->desk.correlation;
     if (correlation->sink && !correlation->predicting)
-        run_pieces(device, work, &work->bench.weights, pack_task);
+        run_pieces(device, work, &work->desk.weights, pack_task);
     pool_run(device->pool, work->blocking.parts, cells_task, work);
     if (correlation->partner)
         run_pieces(device, work, &work->gradients, unpack_task);
@@ -145,28 +145,25 @@ static Range share_of_cells(const Work *work, int parts, int part) {
 
 static void load_task(void *context, int task, int thread) {
     const Work *work = context;
-    Bench bench = bench_of(work, thread);
+    Desk desk = desk_of(work, thread);
     Range cells = share_of_cells(work, work->tasks, task);
-    load_inputs(&bench, cells, inputs_from(&bench, work->inputs, work->cells.first, cells.first));
+    load_inputs(&desk, cells, inputs_from(&desk, work->inputs, work->cells.first, cells.first));
 }
 
-static void finish_gradients(const Work *work, Bench *bench, Inputs inputs, Range depths, Range columns) {
+static void finish_gradients(const Work *work, Desk *desk, Inputs inputs, Range depths, Range columns) {
     const Blocking *blocking = &work->blocking;
-    const Correlation *correlation = bench->correlation;
+    const Correlation *correlation = desk->correlation;
     bool add = correlation->weights.accumulate || work->cells.first > 0;
-    load_partners(bench, work->cells, columns);
-    for (int64_t start = columns.first; start < range_end(columns); start += blocking->pack_block)
+    load_partners(desk, work->cells, columns);
+    for (int64_t column = columns.first; column < range_end(columns); column += blocking->panel)
         for (int64_t first = depths.first; first < range_end(depths); first += blocking->depth_block) {
-            Packed own = {bench->panel, range_block(first, blocking->depth_block, range_end(depths)),
-                          range_block(start, blocking->pack_block, range_end(columns)), 1};
-            for (int64_t column = start; column < range_end(own.columns); column += blocking->panel) {
-                Panel sums = panel_of(blocking, &own, own.depth, column);
-                compute_gradients(bench, work->cells.count, inputs, columns.first, &sums, false);
-            }
-            for (int64_t piece = 0; piece < piece_count(blocking, &own); piece++) {
-                Panel sums = piece_of(blocking, &own, piece);
-                blocking->method->unpack_gradients(correlation, &sums, add);
-            }
+            Packed own = {desk->panel,
+                          range_block(first, blocking->depth_block, range_end(depths)),
+                          {column, blocking->panel},
+                          1};
+            Panel sums = panel_of(blocking, &own, own.depth, column);
+            compute_gradients(desk, work->cells.count, inputs, columns.first, &sums, false);
+            blocking->method->unpack_gradients(correlation, &sums, add);
         }
 }
 
@@ -174,20 +171,22 @@ static void finish_gradients(const Work *work, Bench *bench, Inputs inputs, Rang
 static void columns_task(void *context, int task, int thread) {
     const Work *work = context;
     const Blocking *blocking = &work->blocking;
-    Bench bench = bench_of(work, thread);
+    Desk desk = desk_of(work, thread);
     Inputs inputs = inputs_of(work, thread);
     if (!blocking->shares_inputs)
-        load_inputs(&bench, work->cells, inputs);
+        load_inputs(&desk, work->cells, inputs);
     int part = task % blocking->parts;
     Range depths = range_part(blocking->depth, LANES, blocking->parts, part);
     Range cells = share_of_cells(work, blocking->parts, part);
-    Range share = range_part(blocking->columns, blocking->panel, blocking->column_parts, task / blocking->parts);
+    Range share =
+        range_part(blocking->columns, blocking->panel, blocking->column_parts, task / blocking->parts);
     for (int64_t first = share.first; first < range_end(share); first += blocking->column_block) {
         Range columns = range_block(first, blocking->column_block, range_end(share));
-        if (bench.correlation->partner && depths.count > 0)
-            finish_gradients(work, &bench, inputs, depths, columns);
-        if (bench.correlation->sink && cells.count > 0)
-            compute_outputs(&bench, cells, inputs_from(&bench, inputs, work->cells.first, cells.first), columns, part);
+        if (desk.correlation->partner && depths.count > 0)
+            finish_gradients(work, &desk, inputs, depths, columns);
+        if (desk.correlation->sink && cells.count > 0)
+            compute_outputs(&desk, cells, inputs_from(&desk, inputs, work->cells.first, cells.first), columns,
+                            part);
     }
 }
 
@@ -195,8 +194,9 @@ static void run_by_columns(Device *device, Work *work) {
     const Blocking *blocking = &work->blocking;
     for (int64_t first = 0; first < blocking->cells; first += blocking->cell_block) {
         work->cells = range_block(first, blocking->cell_block, blocking->cells);
-        work->tasks = task_count(device, work->cells.count * blocking->method->planes * blocking->depth, work->cells.count);
-        if (blocking->shares_inputs && !inputs_are_in_place(work->bench.correlation, blocking))
+        work->tasks = task_count(device, work->cells.count * blocking->method->planes * blocking->depth,
+                                 work->cells.count);
+        if (blocking->shares_inputs && !inputs_are_in_place(work->desk.correlation, blocking))
             pool_run(device->pool, work->tasks, load_task, work);
         pool_run(device->pool, blocking->column_parts * blocking->parts, columns_task, work);
     }
@@ -241,15 +241,17 @@ static Packed carve_packed(Carver *carver, const Blocking *blocking, Packed pack
 static void carve_first_thread(Carver *workspace, const Correlation *correlation, Work *work) {
     const Blocking *blocking = &work->blocking;
     if (!blocking->shares_inputs)
- work->inputs = carve_inputs(workspace, correlation, blocking);
-    work->bench.outputs = carve_planes(workspace, blocking, blocking->cell_block, blocking->column_block);
-    work->bench.wide = carve(workspace, wide_floats(blocking));
-    Packed own = {NULL, {0, blocking->depth_block}, {0, blocking->pack_block}, 1};
-    work->bench.panel = carve_packed(workspace, blocking, own, blocking->by_columns && !correlation->predicting).data;
+        work->inputs = carve_inputs(workspace, correlation, blocking);
+    work->desk.outputs = carve_planes(workspace, blocking, blocking->cell_block, blocking->column_block);
+    work->desk.wide = carve(workspace, wide_floats(blocking));
+    Packed own = {NULL, {0, blocking->depth_block}, {0, blocking->panel}, 1};
+    work->desk.panel =
+        carve_packed(workspace, blocking, own, blocking->by_columns && !correlation->predicting).data;
 }
 
-static Work lay_out(const Device *device, const Correlation *correlation, Carver *prepared, Carver *workspace) {
-    Work work = {.blocking = choose_blocking(device, correlation), .bench.correlation = correlation};
+static Work lay_out(const Device *device, const Correlation *correlation, Carver *prepared,
+                    Carver *workspace) {
+    Work work = {.blocking = choose_blocking(device, correlation), .desk.correlation = correlation};
     const Blocking *blocking = &work.blocking;
     carve_first_thread(workspace, correlation, &work);
     work.thread_step = thread_step(workspace->used);
@@ -258,12 +260,13 @@ static Work lay_out(const Device *device, const Correlation *correlation, Carver
     Range depth = {0, blocking->depth};
     Range columns = {0, blocking->columns};
     if (correlation->predicting || (correlation->sink && !blocking->by_columns))
-        work.bench.weights = carve_packed(correlation->predicting ? prepared : workspace, blocking,
-                                          (Packed){NULL, depth, columns, blocking->per_word}, 1);
+        work.desk.weights = carve_packed(correlation->predicting ? prepared : workspace, blocking,
+                                         (Packed){NULL, depth, columns, blocking->per_word}, 1);
     if (blocking->shares_inputs)
- work.inputs = carve_inputs(workspace, correlation, blocking);
- if (correlation->partner && !blocking->by_columns)
-        work.gradients = carve_packed(workspace, blocking, (Packed){NULL, depth, columns, 1}, blocking->parts);
+        work.inputs = carve_inputs(workspace, correlation, blocking);
+    if (correlation->partner && !blocking->by_columns)
+        work.gradients =
+            carve_packed(workspace, blocking, (Packed){NULL, depth, columns, 1}, blocking->parts);
     return work;
 }
 
@@ -278,7 +281,7 @@ int64_t correlation_prepare(Device *device, const Correlation *correlation, floa
                             float *workspace) {
     Carver carver = {prepared, 0};
     Work work = lay_out(device, correlation, &carver, &(Carver){workspace, 0});
-    run_pieces(device, &work, &work.bench.weights, pack_task);
+    run_pieces(device, &work, &work.desk.weights, pack_task);
     return carver.used;
 }
 

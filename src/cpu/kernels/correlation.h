@@ -79,11 +79,9 @@ typedef struct {
      */
     bool by_columns;
     bool shares_inputs; /* by columns: or else each thread reads them all for itself */
-    int parts; /* of the cells: by columns, within each block of columns */
+    int parts;          /* of the cells: by columns, within each block of columns */
     int column_parts;
     int cell_block, depth_block, column_block;
-    int piece_depth;
-    int pack_block; /* by columns, how many of them are packed at a time */
     bool fetches_weights; /* they outweigh the tensors, so they are what is fetched ahead */
 } Blocking;
 
@@ -121,6 +119,11 @@ static inline CellRun cell_run(const Correlation *correlation, int tile, int64_t
     return run;
 }
 
+/* Prediction's tensors are in some core's cache, and fetching far ahead would take them from their thread. */
+static inline ptrdiff_t region_ahead(const Correlation *correlation) {
+    return correlation->predicting ? LINE_FLOATS : 0;
+}
+
 /* Where a run's outputs lie in the Sink and the partner. */
 static inline Region output_region(const Correlation *correlation, CellRun run, int tile, Range columns,
                                    float *buffer, ptrdiff_t step) {
@@ -134,7 +137,19 @@ static inline Region output_region(const Correlation *correlation, CellRun run, 
         .buffer = buffer,
         .step = step,
         .line_step = step * run.count * tile,
+        .ahead = region_ahead(correlation),
     };
+}
+
+/* In the direct method, the depths from `first` on that belong to one tap. */
+typedef struct {
+    int tap;
+    Range inputs;
+} TapRun;
+
+static inline TapRun tap_run(const Correlation *correlation, int64_t first, int64_t end) {
+    int inputs = (int)correlation->inputs.count;
+    return (TapRun){(int)first / inputs, range_block((int)first % inputs, end - first, inputs)};
 }
 
 static inline ptrdiff_t weights_offset(const Correlation *correlation, int tap, int64_t input,

@@ -5,6 +5,7 @@
  */
 #include "cpu/kernels/depthwise.h"
 
+#include "cpu/kernels/knob.h"
 #include "cpu/kernels/product.h"
 #include "cpu/kernels/region.h"
 
@@ -88,7 +89,7 @@ typedef struct {
     const float *sources, *partners, *weights;
     float *results, *gradients;
     int lines, pixels, width;
-    
+
 } Slice;
 
 ALWAYS_INLINE void slide_taps(const Work *work, const Taps *taps, Slice slice, int count, bool learning) {
@@ -183,8 +184,10 @@ static void tiles_task(void *context, int task, int thread) {
         Region own = tile_region(work, tile, result_span, results, work->x.tile);
         Region next_halo = tile_region(work, tile + 1, source_span, NULL, 0);
         Region next = tile_region(work, tile + 1, result_span, NULL, 0);
-        halo.ahead = region_row(&next_halo) - region_row(&halo);
-        own.ahead = region_row(&next) - region_row(&own);
+        /* The next tile is fetched meanwhile, unless it is another thread's; then the next channels are. */
+        bool last = tile + 1 == range_end(tiles);
+        halo.ahead = last ? LINE_FLOATS : (region_row(&next_halo) - region_row(&halo)) * work->channels;
+        own.ahead = last ? LINE_FLOATS : (region_row(&next) - region_row(&own)) * work->channels;
         for (int64_t first = channels.first; first < channels.first + channels.count; first += LINE_FLOATS) {
             halo.channels = own.channels = (Range){first, MIN(LINE_FLOATS, work->channels - first)};
             region_read(work->source, &halo);
@@ -207,8 +210,7 @@ static void sum_task(void *context, int tap, int thread) {
     (void)thread;
     const Work *work = context;
     float *gradient = work->job->weight_gradient + (ptrdiff_t)tap * work->channels;
-    const float *sums =
-        work->gradients + (ptrdiff_t)tap * work->channels;
+    const float *sums = work->gradients + (ptrdiff_t)tap * work->channels;
     for (int part = 0; part < work->parts; part++)
         matrix_copy(&(MatrixCopy){1, work->channels, sums + part * work->part_floats, 0, gradient, 0, false,
                                   part > 0 || work->job->accumulate});

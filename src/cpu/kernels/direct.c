@@ -13,7 +13,7 @@ static void read_each_tap(const Correlation *correlation, CellRun run, float *to
             region_read(correlation->source,
                         &(Region){run.image, tap_span(&correlation->y.slide, run.y, run.lines, tap_y),
                                   tap_span(&correlation->x.slide, run.x, run.count, tap_x),
-                                  correlation->inputs, to, row, line});
+                                  correlation->inputs, to, row, line, region_ahead(correlation)});
 }
 
 /* Copies `length` floats from `at`, `at + step`, ... of a line of pixels that ends at `end`. */
@@ -93,26 +93,22 @@ static void write_outputs(const Correlation *correlation, Range cells, Range col
     }
 }
 
-/* The inputs from this depth on that belong to one tap. */
-static Range inputs_at(const Correlation *correlation, const Panel *panel, int64_t done) {
-    int64_t first = (panel->depth.first + done) % correlation->inputs.count;
-    return (Range){first, MIN(correlation->inputs.count - first, panel->depth.count - done)};
-}
-
-static int tap_at(const Correlation *correlation, const Panel *panel, int64_t done) {
-    return (int)((panel->depth.first + done) / correlation->inputs.count);
-}
-
 static void pack_weights(const Correlation *correlation, const Panel *to) {
-    for (int64_t done = 0; done < to->depth.count; done += inputs_at(correlation, to, done).count)
-        read_weights(correlation, tap_at(correlation, to, done), inputs_at(correlation, to, done),
-                     to->columns, to->planes.data + done * to->planes.row, to->planes.row);
+    for (int64_t done = 0; done < to->depth.count;) {
+        TapRun run = tap_run(correlation, to->depth.first + done, range_end(to->depth));
+        read_weights(correlation, run.tap, run.inputs, to->columns, to->planes.data + done * to->planes.row,
+                     to->planes.row);
+        done += run.inputs.count;
+    }
 }
 
 static void unpack_gradients(const Correlation *correlation, const Panel *from, bool add) {
-    for (int64_t done = 0; done < from->depth.count; done += inputs_at(correlation, from, done).count)
-        write_gradients(correlation, tap_at(correlation, from, done), inputs_at(correlation, from, done),
-                        from->columns, from->planes.data + done * from->planes.row, from->planes.row, add);
+    for (int64_t done = 0; done < from->depth.count;) {
+        TapRun run = tap_run(correlation, from->depth.first + done, range_end(from->depth));
+        write_gradients(correlation, run.tap, run.inputs, from->columns,
+                        from->planes.data + done * from->planes.row, from->planes.row, add);
+        done += run.inputs.count;
+    }
 }
 
 const Method direct_method = {

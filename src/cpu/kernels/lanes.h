@@ -142,7 +142,8 @@ ALWAYS_INLINE int_lane lane_load_shorts(const uint16_t *from, int64_t count) {
 
 ALWAYS_INLINE void lane_store_shorts(uint16_t *to, int_lane value, int64_t count) {
 #if defined(ISA_avx2)
-    short_lane shorts = (short_lane)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)value), _mm256_extracti128_si256((__m256i)value, 1));
+    short_lane shorts = (short_lane)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)value),
+                                                     _mm256_extracti128_si256((__m256i)value, 1));
 #else
     short_lane shorts = __builtin_convertvector(value, short_lane);
 #endif
@@ -240,6 +241,26 @@ ALWAYS_INLINE lane lane_exp(lane x) {
 
 /* log2(LANES) perfect shuffles transpose a square. */
 ALWAYS_INLINE void lane_transpose(lane rows[LANES]) {
+#if defined(ISA_avx2) /* which shuffles quickly only within the halves of a vector */
+    lane pairs[LANES];
+    UNROLL
+    for (int row = 0; row < LANES; row += 2) {
+        pairs[row] = _mm256_unpacklo_ps(rows[row], rows[row + 1]);
+        pairs[row + 1] = _mm256_unpackhi_ps(rows[row], rows[row + 1]);
+    }
+    UNROLL
+    for (int half = 0; half < 2; half++) {
+        lane top[] = {_mm256_shuffle_ps(pairs[half], pairs[half + 2], 0x44),
+                      _mm256_shuffle_ps(pairs[half], pairs[half + 2], 0xee)};
+        lane bottom[] = {_mm256_shuffle_ps(pairs[half + 4], pairs[half + 6], 0x44),
+                         _mm256_shuffle_ps(pairs[half + 4], pairs[half + 6], 0xee)};
+        UNROLL
+        for (int index = 0; index < 2; index++) {
+            rows[2 * half + index] = _mm256_permute2f128_ps(top[index], bottom[index], 0x20);
+            rows[2 * half + index + 4] = _mm256_permute2f128_ps(top[index], bottom[index], 0x31);
+        }
+    }
+#else
     UNROLL
     for (int round = 0; round < __builtin_ctz(LANES); round++) {
         lane mixed[LANES];
@@ -252,6 +273,7 @@ ALWAYS_INLINE void lane_transpose(lane rows[LANES]) {
         for (int row = 0; row < LANES; row++)
             rows[row] = mixed[row];
     }
+#endif
 }
 
 /* ---- bf16, two to a word. The plain versions define the instructions, and only tests run them ---- */

@@ -4,10 +4,12 @@
  */
 #pragma once
 
-#include "cpu/kernels/knob.h"
 #include "cpu/kernels/region.h"
 
-enum { MAX_FETCHES = 10, FASTEST_PACE = 64 * (LANES == 16 ? 2 : 1) /* as much as one turn takes of the weights */ };
+enum {
+    MAX_FETCHES = 10,
+    FASTEST_PACE = 64 * (LANES == 16 ? 2 : 1) /* as much as one turn takes of the weights */
+};
 
 typedef struct {
     struct {
@@ -44,12 +46,12 @@ static inline void lookahead_add_sink(Lookahead *ahead, const Sink *sink, Range 
     lookahead_add(ahead, sink->sums.partner, rows, row_bytes);
 }
 
-/* Spreads what has been added over this many turns. */
+/* Spreads what has been added over a little fewer than this many turns, so that the last of it is in time. */
 static inline void lookahead_pace(Lookahead *ahead, int64_t turns) {
     int64_t bytes = 0;
     for (int index = 0; index < ahead->count; index++)
         bytes += ahead->fetches[index].bytes;
-    ahead->pace = MIN(divide_up(bytes * KNOB(K_RUSH, 9) / 8, MAX(turns, 1)), KNOB(K_PACE, FASTEST_PACE));
+    ahead->pace = MIN(divide_up(bytes + bytes / 8, MAX(turns, 1)), FASTEST_PACE);
 }
 
 typedef struct {

@@ -11,8 +11,8 @@
 #define JOINED(first, second) first##second
 
 /*
- * Threads' buffers come first in a workspace, this far apart. Layer after layer a thread then gets the same memory,
- * and need not take it from another core's cache.
+ * Threads' buffers come first in a workspace, this far apart. Layer after layer a thread then gets the same
+ * memory, and need not take it from another core's cache.
  */
 static inline ptrdiff_t thread_step(int64_t floats) {
     return round_up(floats, 256 << 10);

@@ -3,7 +3,8 @@
 typedef lane Tile[MAX_ROWS][PANEL_VECTORS];
 
 /* Adds the products of one depth. */
-ALWAYS_INLINE void add_products(Tile sums, const float *a, ptrdiff_t a_row, const float *b, int rows, int vectors, bool paired) {
+ALWAYS_INLINE void add_products(Tile sums, const float *a, ptrdiff_t a_row, const float *b, int rows,
+                                int vectors, bool paired) {
     lane weights[PANEL_VECTORS];
     UNROLL
     for (int vector = 0; vector < vectors; vector++)
@@ -18,17 +19,27 @@ ALWAYS_INLINE void add_products(Tile sums, const float *a, ptrdiff_t a_row, cons
     }
 }
 
-ALWAYS_INLINE void multiply_tile(const Product *product, const float *a, float *c, int rows, int vectors, bool paired) {
-    /* A small tile has too few sums to cover the multipliers' latency, so neighbouring depths get their own. */
+ALWAYS_INLINE void multiply_tile(const Product *product, const float *a, float *c, int rows, int vectors,
+                                 bool paired) {
+    /* A small tile has too few sums to cover the multipliers' latency, so neighbouring depths get their own.
+     */
     int ways = rows * vectors <= 2 ? 4 : rows * vectors <= 4 ? 2 : 1;
     Tile sums;
     UNROLL
     for (int row = 0; row < rows * ways; row++) {
         UNROLL
         for (int vector = 0; vector < vectors; vector++)
-            sums[row][vector] = row < rows && product->accumulate ? lane_load(c + row * product->c_row + vector * LANES) : (lane){0};
+            sums[row][vector] = row < rows && product->accumulate
+                                    ? lane_load(c + row * product->c_row + vector * LANES)
+                                    : (lane){0};
     }
     const float *b = product->b;
+    UNROLL
+    for (int row = 0; row < rows; row++) {
+        UNROLL
+        for (int vector = 0; vector < vectors; vector += LINE_VECTORS)
+            fetch_to_write(c + row * product->c_row + vector * LANES);
+    }
     Fetch fetch = lookahead_take(product->ahead, product->depth);
     int left = product->depth;
     for (; left >= ways; left -= ways) {
@@ -61,7 +72,7 @@ ALWAYS_INLINE void multiply_tiles(const Product *original, int first_row, int co
     for (int row = first_row; row < first_row + count * rows; row += rows) {
         const float *a = product.a + row * product.a_row;
         float *c = product.c + row * product.c_row;
-        if ( product.paired)
+        if (product.paired)
             multiply_tile(&product, a, c, rows, vectors, true);
         else
             multiply_tile(&product, a, c, rows, vectors, false);
@@ -111,18 +122,31 @@ ALWAYS_INLINE void transpose_square(const MatrixCopy *copy, int64_t row, int64_t
             put(to + index * copy->to_row, square[index], rows, copy->add);
 }
 
-void matrix_copy(const MatrixCopy *original) {
-    const MatrixCopy copy = *original;
-    for (int64_t row = 0; row < copy.rows; row += copy.transpose ? LANES : 1)
-        for (int64_t column = 0; column < copy.columns; column += LANES) {
-            int64_t rows = copy.rows - row;
-            int64_t columns = copy.columns - column;
-            if (!copy.transpose)
-                put(copy.to + row * copy.to_row + column,
-                    lane_load_first(copy.from + row * copy.from_row + column, columns), columns, copy.add);
-            else if (rows >= LANES && columns >= LANES)
+ALWAYS_INLINE void copy_rows(MatrixCopy copy, bool add) {
+    int64_t whole = copy.columns / LANES * LANES;
+    for (int64_t row = 0; row < copy.rows; row++, copy.from += copy.from_row, copy.to += copy.to_row) {
+        for (int64_t column = 0; column < whole; column += LANES)
+            put(copy.to + column, lane_load(copy.from + column), LANES, add);
+        if (whole < copy.columns)
+            put(copy.to + whole, lane_load_first(copy.from + whole, copy.columns % LANES),
+                copy.columns % LANES, add);
+    }
+}
+
+static void copy_transposed(MatrixCopy copy) {
+    for (int64_t row = 0; row < copy.rows; row += LANES)
+        for (int64_t column = 0; column < copy.columns; column += LANES)
+            if (copy.rows - row >= LANES && copy.columns - column >= LANES)
                 transpose_square(&copy, row, column, LANES, LANES);
             else
-                transpose_square(&copy, row, column, rows, columns);
-        }
+                transpose_square(&copy, row, column, copy.rows - row, copy.columns - column);
+}
+
+void matrix_copy(const MatrixCopy *copy) {
+    if (copy->transpose)
+        copy_transposed(*copy);
+    else if (copy->add)
+        copy_rows(*copy, true);
+    else
+        copy_rows(*copy, false);
 }

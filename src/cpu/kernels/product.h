@@ -17,6 +17,7 @@ typedef struct {
     ptrdiff_t c_row;
     bool accumulate;
     bool paired; /* each word of a and b holds two bf16 values, of neighbouring depths */
+
     Lookahead *ahead;
 } Product;
 

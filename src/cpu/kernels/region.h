@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compute/stream.h"
-#include "cpu/kernels/knob.h"
+
 #include "cpu/kernels/primitive.h"
 
 /* The positions first, first + step, ... on an axis of `size`. Some may lie outside it. */
@@ -16,7 +16,8 @@ typedef struct {
     Range channels;
     float *buffer;
     ptrdiff_t step, line_step; /* between the buffer's pixels, and between its lines */
-    int64_t ahead;             /* rows from here to what will be needed next, which is fetched meanwhile */
+    ptrdiff_t ahead; /* floats from here to what will be needed next, which is fetched meanwhile; 0 for the
+                        next rows */
 } Region;
 
 /* Consecutive rows, whatever images they belong to. */
@@ -50,7 +51,7 @@ static inline Patch region_patch(const Region *region, int tensor_channels, Rang
     int64_t row = line * region->x.size + region->x.first + x.first * region->x.step;
     return (Patch){
         .lines = (int)y.count,
-        .ahead = region->ahead * tensor_channels,
+        .ahead = region->ahead,
         .count = (int)x.count,
         .offset = row * tensor_channels + region->channels.first,
         .step = (ptrdiff_t)region->x.step * tensor_channels,
@@ -62,10 +63,10 @@ static inline Patch region_patch(const Region *region, int tensor_channels, Rang
 }
 
 /*
- * A patch is walked in strips one cache line of channels wide, so that per-channel values stay in registers; and in
- * pieces of STRIP_PIXELS, so that memory is still visited roughly in order.
+ * A patch is walked in strips one cache line of channels wide, so that per-channel values stay in registers;
+ * and in pieces of STRIP_PIXELS, so that memory is still visited roughly in order.
  */
-#define STRIP_PIXELS ((int)KNOB(K_SP, 16))
+enum { STRIP_PIXELS = 16 };
 
 /* `vectors` is LINE_VECTORS, or 1 with a `width` that may be less than a vector. */
 typedef struct {
@@ -73,15 +74,22 @@ typedef struct {
     int vectors;
 } Strip;
 
-#define EACH_VECTOR(strip) UNROLL for (int vector = 0; vector < (strip).vectors; vector++)
+#define EACH_VECTOR(strip) \
+    UNROLL                 \
+    for (int vector = 0; vector < (strip).vectors; vector++)
 
 /* How far ahead of a strip to fetch the tensor. */
 static inline ptrdiff_t patch_ahead(Patch patch) {
-    return !KNOB(K_AH, 2048) ? 0 : patch.ahead ? patch.ahead : MAX(patch.step * STRIP_PIXELS, KNOB(K_AH, 2048));
+    return patch.ahead ? patch.ahead : MAX(patch.step * STRIP_PIXELS, 2048);
 }
 
 ALWAYS_INLINE void fetch_to_l2(const float *values) {
     __builtin_prefetch(values, 0, 2);
+}
+
+/* Takes the line from other cores' caches too, which a store would have to wait for. */
+ALWAYS_INLINE void fetch_to_write(const float *values) {
+    __builtin_prefetch(values, 1);
 }
 
 static inline int piece_lines(Patch patch, Range channels) {
@@ -102,7 +110,7 @@ ALWAYS_INLINE lane channel_values(const float *values, int64_t channel, int64_t 
 
 /* A tensor that no cache could hold is written straight to memory, which saves reading its old contents. */
 static inline bool sink_goes_past_cache(const Sink *sink) {
-    return sink->rows * sink->channels >= KNOB(K_NT, 16) << 18 && sink->channels % LINE_FLOATS == 0 &&
+    return sink->rows * sink->channels >= 4 << 20 && sink->channels % LINE_FLOATS == 0 &&
            sink->addend != sink->data;
 }
 

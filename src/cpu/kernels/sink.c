@@ -23,7 +23,8 @@ ALWAYS_INLINE Channels channels_at(const Sink *sink, int64_t channel, int64_t wi
 }
 
 /* What to store for a value, which is also added to the sums. */
-ALWAYS_INLINE lane finished(const Sink *sink, Channels *own, lane value, ptrdiff_t at, int64_t width, Writing writing, Activation activation) {
+ALWAYS_INLINE lane finished(const Sink *sink, Channels *own, lane value, ptrdiff_t at, int64_t width,
+                            Writing writing, Activation activation) {
     if (writing == WRITE_MEASURED) {
         own->first_sum += value - own->center;
         own->second_sum += (value - own->center) * (value - own->center);
@@ -36,7 +37,8 @@ ALWAYS_INLINE lane finished(const Sink *sink, Channels *own, lane value, ptrdiff
     if (writing == WRITE_ACTIVATED)
         return activation_value(activation, value);
     if (activation != ACTIVATION_LINEAR)
-        value *= activation_slope(activation, lane_load_first(sink->gate.data + at, width) * own->scale + own->shift);
+        value *= activation_slope(activation,
+                                  lane_load_first(sink->gate.data + at, width) * own->scale + own->shift);
     own->first_sum += value;
     if (sink->sums.partner)
         own->second_sum += value * (lane_load_first(sink->sums.partner + at, width) - own->center);
@@ -47,26 +49,30 @@ ALWAYS_INLINE void add_to_slot(double *slot, lane sum) {
     *(double_lane *)slot += __builtin_convertvector(sum, double_lane);
 }
 
-ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_channel, Strip strip, double *slot, Writing writing, Activation activation) {
+ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_channel, Strip strip,
+                               double *slot, Writing writing, Activation activation) {
     const Sink sink = *original; /* or every store could be changing it */
     int64_t channel = first_channel + strip.skip;
     Channels own[LINE_VECTORS];
-    EACH_VECTOR(strip) {
+    EACH_VECTOR (strip) {
         own[vector] = channels_at(&sink, channel + vector * LANES, strip.width, writing);
     }
     bool in_place = patch.buffer == sink.data + patch.offset;
-    bool past_cache = strip.vectors * strip.width == LINE_FLOATS && channel % LINE_FLOATS == 0 && !in_place && sink_goes_past_cache(&sink);
+    bool past_cache = strip.vectors * strip.width == LINE_FLOATS && channel % LINE_FLOATS == 0 && !in_place &&
+                      sink_goes_past_cache(&sink);
     ptrdiff_t ahead = patch_ahead(patch);
     for (int line = 0; line < patch.lines; line++) {
         const float *from = patch.buffer + strip.skip + line * patch.buffer_line_step;
         ptrdiff_t at = patch.offset + strip.skip + line * patch.line_step;
         for (int pixel = 0; pixel < patch.count; pixel++, at += patch.step, from += patch.buffer_step) {
             if (!past_cache)
-                fetch_to_l2(sink.data + at + ahead);
+                fetch_to_write(sink.data + at + ahead);
             if (writing == WRITE_GATED && sink.sums.partner)
                 fetch_to_l2(sink.sums.partner + at + ahead);
-            EACH_VECTOR(strip) {
-                lane value = finished(&sink, &own[vector], lane_load_first(from + vector * LANES, strip.width), at + vector * LANES, strip.width, writing, activation);
+            EACH_VECTOR (strip) {
+                lane value =
+                    finished(&sink, &own[vector], lane_load_first(from + vector * LANES, strip.width),
+                             at + vector * LANES, strip.width, writing, activation);
                 if (past_cache)
                     lane_store_past_cache(sink.data + at + vector * LANES, value);
                 else if (writing != WRITE_MEASURED || !in_place)
@@ -75,24 +81,27 @@ ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_
         }
     }
     if (writing != WRITE_ACTIVATED && slot)
-        EACH_VECTOR(strip) {
+        EACH_VECTOR (strip) {
             add_to_slot(slot + channel + vector * LANES, own[vector].first_sum);
             add_to_slot(slot + sums_row(sink.channels) + channel + vector * LANES, own[vector].second_sum);
         }
 }
 
-ALWAYS_INLINE void write_patch(const Sink *sink, Patch patch, Range channels, double *slot, Writing writing, Activation activation) {
+ALWAYS_INLINE void write_patch(const Sink *sink, Patch patch, Range channels, double *slot, Writing writing,
+                               Activation activation) {
     int lines = piece_lines(patch, channels);
     for (int line = 0; line < patch.lines; line += lines)
         for (int pixel = 0; pixel < patch.count; pixel += STRIP_PIXELS) {
             Patch piece = patch_piece(patch, line, lines, pixel);
             int64_t skip = 0;
             for (; skip + LINE_FLOATS <= channels.count; skip += LINE_FLOATS)
-                write_strip(sink, piece, channels.first, (Strip){skip, LANES, LINE_VECTORS}, slot, writing, activation);
+                write_strip(sink, piece, channels.first, (Strip){skip, LANES, LINE_VECTORS}, slot, writing,
+                            activation);
             for (; LINE_VECTORS > 1 && skip + LANES <= channels.count; skip += LANES)
                 write_strip(sink, piece, channels.first, (Strip){skip, LANES, 1}, slot, writing, activation);
             if (skip < channels.count)
-                write_strip(sink, piece, channels.first, (Strip){skip, channels.count % LANES, 1}, slot, writing, activation);
+                write_strip(sink, piece, channels.first, (Strip){skip, channels.count % LANES, 1}, slot,
+                            writing, activation);
         }
 }
 

@@ -5,11 +5,12 @@
 
 typedef enum { READ_PLAIN, READ_AFFINE, READ_TWO } Reading;
 
-ALWAYS_INLINE void read_strip(const Source *source, Patch patch, int64_t first_channel, Strip strip, Reading reading, Activation activation) {
+ALWAYS_INLINE void read_strip(const Source *source, Patch patch, int64_t first_channel, Strip strip,
+                              Reading reading, Activation activation) {
     lane scale[LINE_VECTORS];
     lane shift[LINE_VECTORS];
     lane second_scale[LINE_VECTORS];
-    EACH_VECTOR(strip) {
+    EACH_VECTOR (strip) {
         int64_t channel = first_channel + strip.skip + vector * LANES;
         scale[vector] = channel_values(source->scale, channel, strip.width, 1);
         shift[vector] = channel_values(source->shift, channel, strip.width, 0);
@@ -30,29 +31,33 @@ ALWAYS_INLINE void read_strip(const Source *source, Patch patch, int64_t first_c
             fetch_to_l2(from + ahead);
             if (reading == READ_TWO)
                 fetch_to_l2(second + at + ahead);
-            EACH_VECTOR(strip) {
+            EACH_VECTOR (strip) {
                 lane value = lane_load_first(from + vector * LANES, strip.width);
                 if (reading != READ_PLAIN)
                     value = value * scale[vector] + shift[vector];
                 if (reading == READ_TWO)
-                    value += lane_load_first(second + at + vector * LANES, strip.width) * second_scale[vector];
+                    value +=
+                        lane_load_first(second + at + vector * LANES, strip.width) * second_scale[vector];
                 lane_store_first(to + vector * LANES, activation_value(activation, value), strip.width);
             }
         }
 }
 
-ALWAYS_INLINE void read_patch(const Source *source, Patch patch, Range channels, Reading reading, Activation activation) {
+ALWAYS_INLINE void read_patch(const Source *source, Patch patch, Range channels, Reading reading,
+                              Activation activation) {
     int lines = piece_lines(patch, channels);
     for (int line = 0; line < patch.lines; line += lines)
         for (int pixel = 0; pixel < patch.count; pixel += STRIP_PIXELS) {
             Patch piece = patch_piece(patch, line, lines, pixel);
             int64_t skip = 0;
             for (; skip + LINE_FLOATS <= channels.count; skip += LINE_FLOATS)
-                read_strip(source, piece, channels.first, (Strip){skip, LANES, LINE_VECTORS}, reading, activation);
+                read_strip(source, piece, channels.first, (Strip){skip, LANES, LINE_VECTORS}, reading,
+                           activation);
             for (; LINE_VECTORS > 1 && skip + LANES <= channels.count; skip += LANES)
                 read_strip(source, piece, channels.first, (Strip){skip, LANES, 1}, reading, activation);
             if (skip < channels.count)
-                read_strip(source, piece, channels.first, (Strip){skip, channels.count % LANES, 1}, reading, activation);
+                read_strip(source, piece, channels.first, (Strip){skip, channels.count % LANES, 1}, reading,
+                           activation);
         }
 }
 

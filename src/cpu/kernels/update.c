@@ -1,4 +1,5 @@
-/* The optimizers' pass. Each thread gets the same pieces at every step, so they stay in its cache. */
+/* The optimizers' pass. Each thread gets the weights whose gradients it computed, so they stay in its cache.
+ */
 #include "compute/jobs/update.h"
 #include "cpu/kernels/primitive.h"
 
@@ -14,10 +15,7 @@ ALWAYS_INLINE void follow_rule(UpdateRule rule, UpdateJob job, UpdatePiece *resu
     result->direction_squares = lane_sum(squares.directions);
 }
 
-static void update_piece(void *context, int index, int thread) {
-    (void)thread;
-    const UpdateJob *job = context;
-    UpdatePiece *piece = &job->pieces[index];
+static void update_piece(const UpdateJob *job, UpdatePiece *piece) {
     switch (piece->rule) {
     case UPDATE_SGD: follow_rule(UPDATE_SGD, *job, piece); break;
     case UPDATE_ADAM: follow_rule(UPDATE_ADAM, *job, piece); break;
@@ -27,7 +25,20 @@ static void update_piece(void *context, int index, int thread) {
     }
 }
 
+typedef struct {
+    const UpdateJob *job;
+    int tasks;
+} Work;
+
+static void update_task(void *context, int task, int thread) {
+    (void)thread;
+    const Work *work = context;
+    for (UpdatePiece *piece = work->job->pieces; piece < work->job->pieces + work->job->piece_count; piece++)
+        if (MIN((int)(piece->place * (float)work->tasks), work->tasks - 1) == task)
+            update_piece(work->job, piece);
+}
+
 void PRIMITIVE(update)(Device *device, const UpdateJob *job) {
-    UpdateJob context = *job;
-    pool_run(device->pool, job->piece_count, update_piece, &context);
+    Work work = {job, MIN(pool_threads(device->pool), job->piece_count)};
+    pool_run(device->pool, work.tasks, update_task, &work);
 }
