@@ -23,7 +23,7 @@ COMPILE = $(CC) $(C_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 KERNEL_SOURCES := $(wildcard src/cpu/kernels/*.c)
 CLI_SOURCES := $(wildcard src/cli/*.c)
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
-LIBRARY_SOURCES := $(filter-out $(CLI_SOURCES),$(wildcard src/*/*.c))
+LIBRARY_SOURCES := $(filter-out $(CLI_SOURCES),$(wildcard src/*/*.c src/layers/*/*.c))
 LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o) \
                    $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.c=$(BUILD)/$(isa)/%.o))
 selected = $(foreach file,$(wildcard $(1)),$(if $(strip $(foreach word,$(or $(ONLY),tests),$(findstring $(word),$(file)))),$(file)))
@@ -66,7 +66,7 @@ docs: $(PROGRAM)
 
 # clang-tidy sees the kernels as they are built for the widest instruction set.
 TIDY_ISA := $(lastword $(ISAS))
-tidy: $(addprefix tidy/,$(wildcard src/*/*.c tests/*.c tests/*/*.c) $(KERNEL_SOURCES))
+tidy: $(addprefix tidy/,$(wildcard src/*/*.c src/layers/*/*.c tests/*.c tests/*/*.c) $(KERNEL_SOURCES))
 tidy/src/cpu/kernels/%: C_FLAGS += $(call isa_flags,$(TIDY_ISA))
 tidy/%: %
 	clang-tidy --quiet $< -- $(C_FLAGS) -fno-caret-diagnostics

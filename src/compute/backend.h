@@ -10,6 +10,11 @@
 #include "compute/jobs/softmax.h"
 #include "compute/jobs/transfer.h"
 #include "compute/jobs/update.h"
+#include "compute/topics/graph.h"
+#include "compute/topics/math.h"
+#include "compute/topics/norms.h"
+#include "compute/topics/sequence.h"
+#include "compute/topics/shapes.h"
 
 #define PRIMITIVES(X)                                        \
     X(void, clear, Clear)                                    \
@@ -26,7 +31,12 @@
     X(void, softmax, Softmax)                                \
     X(void, softmax_backward, Softmax)                       \
     X(void, matmul, Matmul)                                  \
-    X(void, update, UpdateJob)
+    X(void, update, UpdateJob)                               \
+    GRAPH_PRIMITIVES(X)                                      \
+    MATH_PRIMITIVES(X)                                       \
+    NORMS_PRIMITIVES(X)                                      \
+    SEQUENCE_PRIMITIVES(X)                                   \
+    SHAPES_PRIMITIVES(X)
 
 #define BACKEND_FIELD(Result, name, Job) Result (*(name))(Device *, const Job *);
 

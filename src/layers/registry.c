@@ -3,6 +3,11 @@
 #include "base/suggest.h"
 #include "layers/catalog.h"
 #include "layers/layer.h"
+#include "layers/topics/graph.h"
+#include "layers/topics/math.h"
+#include "layers/topics/norms.h"
+#include "layers/topics/sequence.h"
+#include "layers/topics/shapes.h"
 
 #include <string.h>
 
@@ -17,7 +22,12 @@
     X(route)           \
     X(shortcut)        \
     X(softmax)         \
-    X(upsample)
+    X(upsample)        \
+    GRAPH_LAYERS(X)    \
+    MATH_LAYERS(X)     \
+    NORMS_LAYERS(X)    \
+    SEQUENCE_LAYERS(X) \
+    SHAPES_LAYERS(X)
 
 #define DECLARE(name) extern const LayerType name##_layer;
 #define ADDRESS(name) &name##_layer,

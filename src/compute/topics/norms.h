@@ -1,0 +1,3 @@
+#pragma once
+
+#define NORMS_PRIMITIVES(X)

@@ -1,0 +1,3 @@
+#pragma once
+
+#define SHAPES_PRIMITIVES(X)

@@ -1,0 +1,3 @@
+#pragma once
+
+#define GRAPH_LAYERS(X)

@@ -1,0 +1,3 @@
+#pragma once
+
+#define NORMS_LAYERS(X)
