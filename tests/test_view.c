@@ -16,6 +16,7 @@ static void views_follow_pytorchs_axes(void **state) {
     View image = view_of(image_shape(2, 6, 4, 5));
     expect_view(image, (View){4, {2, 6, 4, 5}, {120, 1, 30, 6}});
     expect_view(view_narrow(image, 3, 4, 3, -2), (View){4, {2, 6, 4, 3}, {120, 1, 30, -12}, 24});
+    assert_int_equal(view_offset(image, 120 + 2 * 20 + 3 * 5 + 4), 120 + 2 + 3 * 30 + 4 * 6);
     expect_view(view_select(image, 2, 3), (View){3, {2, 6, 5}, {120, 1, 6}, 90});
     expect_view(view_split(image, 1, 2), (View){5, {2, 3, 2, 4, 5}, {120, 2, 1, 30, 6}});
     expect_view(view_broadcast(view_of((Shape){2, {4, 1}}), image_shape(2, 6, 4, 5)),
@@ -34,12 +35,6 @@ static void shapes_broadcast_and_reshape_as_in_numpy(void **state) {
     assert_true(shape_same_order(image_shape(2, 6, 1, 1), (Shape){3, {2, 2, 3}}));
     assert_true(shape_same_order(image_shape(2, 6, 4, 5), image_shape(2, 6, 10, 2)));
     assert_false(shape_same_order(image_shape(2, 6, 4, 5), (Shape){2, {2, 120}}));
-}
-
-static int64_t offset_of(View view, int64_t element) {
-    for (int axis = view.rank - 1; axis >= 0; element /= view.sizes[axis--])
-        view.offset += element % view.sizes[axis] * view.strides[axis];
-    return view.offset;
 }
 
 static void simplified_views_pair_the_same_elements(void **state) {
@@ -61,13 +56,13 @@ static void simplified_views_pair_the_same_elements(void **state) {
             views[1] = view_narrow(views[1], 2, shape.sizes[2] - 1, shape.sizes[2], -1);
         int64_t partners[3 * 3 * 3 * 3] = {0};
         for (int64_t i = 0; i < shape_count(shape); i++)
-            partners[offset_of(views[0], i)] = offset_of(views[1], i);
+            partners[view_offset(views[0], i)] = view_offset(views[1], i);
         views_simplify(views, 2);
         expect_view(view_select(view_insert(views[0], 0, 2), 0, 1), views[0]);
         assert_int_equal(view_count(views[1]), shape_count(shape));
         for (int64_t i = 0; i < shape_count(shape); i++) {
-            assert_int_equal(offset_of(views[0], i), i);
-            assert_int_equal(offset_of(views[1], i), partners[i]);
+            assert_int_equal(view_offset(views[0], i), i);
+            assert_int_equal(view_offset(views[1], i), partners[i]);
         }
     }
 }

@@ -25,6 +25,12 @@ int64_t view_count(View view) {
     return count;
 }
 
+int64_t view_offset(View view, int64_t element) {
+    for (int axis = view.rank - 1; axis >= 0; element /= view.sizes[axis--])
+        view.offset += element % view.sizes[axis] * view.strides[axis];
+    return view.offset;
+}
+
 View view_broadcast(View view, Shape shape) {
     while (view.rank < shape.rank)
         view = view_insert(view, 0, 1);
@@ -68,6 +74,12 @@ View view_permute(View view, const int *order) {
         result.sizes[axis] = view.sizes[order[axis]];
         result.strides[axis] = view.strides[order[axis]];
     }
+    return result;
+}
+
+View view_move(View view, int axis, int place) {
+    View result = view_insert(view_select(view, axis, 0), place, view.sizes[axis]);
+    result.strides[place] = view.strides[axis];
     return result;
 }
 

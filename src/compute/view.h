@@ -22,6 +22,8 @@ typedef struct {
 /* The whole tensor, with its axes in PyTorch's order. */
 View view_of(Shape shape);
 int64_t view_count(View view);
+/* Where an element is, counting them with the last axis fastest. */
+int64_t view_offset(View view, int64_t element);
 
 /* Repeats the view to fill the shape, with the last axes lined up as in NumPy. */
 View view_broadcast(View view, Shape shape);
@@ -33,6 +35,8 @@ View view_select(View view, int axis, int64_t position);
 View view_insert(View view, int axis, int64_t size);
 /* Axis i of the result is axis order[i] of the view. */
 View view_permute(View view, const int *order);
+/* Takes an axis to another place, and keeps the order of the others. */
+View view_move(View view, int axis, int place);
 /* Makes two axes of one; the second has `inner` positions. */
 View view_split(View view, int axis, int64_t inner);
 

@@ -1,3 +1,5 @@
 #pragma once
 
-#define SHAPES_PRIMITIVES(X)
+#include "compute/jobs/copy.h"
+
+#define SHAPES_PRIMITIVES(X) X(void, copy, Copy)

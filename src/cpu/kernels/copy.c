@@ -1,0 +1,305 @@
+/*
+ * The strided copy. The views are cut into boxes of sheets, rows and columns, with the columns along the
+ * destination's memory. How the source lies decides which of a few loops moves a box.
+ */
+#include "compute/jobs/copy.h"
+#include "cpu/kernels/region.h"
+
+#include <stdlib.h>
+
+enum { SHEETS, ROWS, COLUMNS, BOX_RANK };
+enum { TO, FROM };
+enum {
+    BOX_FLOATS = 4096,
+    BOX_SIDE = 64, /* of one that is transposed */
+    NARROW =
+        MIN(4, LANES / 2), /* up to so many vectors are permuted more cheaply than a square is transposed */
+};
+
+typedef enum {
+    MOVE_RUNS,        /* the source's columns are neighbours too */
+    MOVE_PICKS,       /* they are a few floats apart, backwards, or all the same */
+    MOVE_INTERLEAVED, /* its rows are neighbours, and there are few columns */
+    MOVE_TRANSPOSED,  /* its rows are neighbours */
+    MOVE_SINGLY,
+} Method;
+
+typedef enum { STORE, STORE_PAST_CACHE, ADD } Writing;
+
+typedef struct {
+    const float *from;
+    float *to;
+    int64_t sizes[BOX_RANK], from_steps[BOX_RANK], to_steps[BOX_RANK];
+    ptrdiff_t from_ahead, to_ahead; /* to the next box, which is fetched meanwhile */
+} Box;
+
+typedef struct {
+    const float *from;
+    float *to;
+    View views[2];             /* with the box's axes last */
+    int64_t extents[BOX_RANK]; /* of a whole box */
+    View corners[2];           /* where the boxes start */
+    Method method;
+    Writing writing;
+    int tasks;
+} Work;
+
+/* Indices count modulo LANES. */
+ALWAYS_INLINE lane lane_permute(lane values, int_lane indices) {
+#if __has_builtin(__builtin_shuffle)
+    return __builtin_shuffle(values, indices);
+#else
+    lane result = {0};
+    for (int index = 0; index < LANES; index++)
+        result[index] = values[indices[index] & (LANES - 1)];
+    return result;
+#endif
+}
+
+ALWAYS_INLINE lane take(const Box *box, const float *from, int64_t count) {
+    fetch_to_l2(from + box->from_ahead);
+    return lane_load_first(from, count);
+}
+
+ALWAYS_INLINE void put(const Box *box, float *to, lane value, int64_t count, Writing writing) {
+    if (writing == STORE_PAST_CACHE) {
+        lane_store_past_cache(to, value);
+        return;
+    }
+    fetch_to_write(to + box->to_ahead);
+    lane_store_first(to, writing == ADD ? value + lane_load_first(to, count) : value, count);
+}
+
+/* ---- Each of these moves one sheet ---- */
+
+ALWAYS_INLINE void move_runs(const Box *box, const float *from, float *to, Writing writing) {
+    int64_t columns = box->sizes[COLUMNS];
+    for (int64_t row = 0; row < box->sizes[ROWS];
+         row++, from += box->from_steps[ROWS], to += box->to_steps[ROWS]) {
+        int64_t at = 0;
+        for (; at + LANES <= columns; at += LANES)
+            put(box, to + at, take(box, from + at, LANES), LANES, writing);
+        if (at < columns)
+            put(box, to + at, take(box, from + at, columns % LANES), columns % LANES, writing);
+    }
+}
+
+/* from[0], from[step], ... out of the whole vectors that they lie in. */
+ALWAYS_INLINE lane pick(const Box *box, const float *from, int step, int count) {
+    int last = (count - 1) * step, lowest = MIN(last, 0), span = abs(last) + 1;
+    int_lane indices = lane_indices() * step - lowest;
+    lane value = lane_permute(take(box, from + lowest, span), indices);
+    for (int at = LANES; at < span; at += LANES)
+        value = lane_select(indices >= at, lane_permute(take(box, from + lowest + at, span - at), indices),
+                            value);
+    return value;
+}
+
+ALWAYS_INLINE void move_picks(const Box *box, const float *from, float *to, Writing writing) {
+    int columns = (int)box->sizes[COLUMNS], step = (int)box->from_steps[COLUMNS];
+    for (int64_t row = 0; row < box->sizes[ROWS];
+         row++, from += box->from_steps[ROWS], to += box->to_steps[ROWS]) {
+        int at = 0;
+        for (; at + LANES <= columns; at += LANES)
+            put(box, to + at, pick(box, from + at * step, step, LANES), LANES, writing);
+        if (at < columns)
+            put(box, to + at, pick(box, from + at * step, step, columns % LANES), columns % LANES, writing);
+    }
+}
+
+ALWAYS_INLINE void interleave(const Box *box, const float *from, float *to, int columns, Writing writing) {
+    for (int64_t left = box->sizes[ROWS]; left > 0; left -= LANES, from += LANES, to += LANES * columns) {
+        lane threads[NARROW];
+        UNROLL
+        for (int column = 0; column < columns; column++)
+            threads[column] = take(box, from + column * box->from_steps[COLUMNS], left);
+        UNROLL
+        for (int at = 0; at < LANES * columns; at += LANES) {
+            int_lane places = lane_indices() + at;
+            lane value = lane_permute(threads[0], places / columns);
+            UNROLL
+            for (int column = 1; column < columns; column++)
+                value = lane_select(places % columns == column,
+                                    lane_permute(threads[column], places / columns), value);
+            if (at < left * columns)
+                put(box, to + at, value, left * columns - at, writing);
+        }
+    }
+}
+
+ALWAYS_INLINE void move_interleaved(const Box *box, const float *from, float *to, Writing writing) {
+    UNROLL
+    for (int columns = 2; columns <= NARROW; columns++)
+        if (columns == box->sizes[COLUMNS])
+            interleave(box, from, to, columns, writing);
+}
+
+ALWAYS_INLINE void transpose_square(const Box *box, const float *from, float *to, int64_t rows,
+                                    int64_t columns, Writing writing) {
+    lane square[LANES];
+    UNROLL
+    for (int column = 0; column < LANES; column++, from += box->from_steps[COLUMNS])
+        square[column] = column < columns ? take(box, from, rows) : lane_of(0);
+    lane_transpose(square);
+    UNROLL
+    for (int row = 0; row < LANES; row++, to += box->to_steps[ROWS])
+        if (row < rows)
+            put(box, to, square[row], columns, writing);
+}
+
+ALWAYS_INLINE void move_transposed(const Box *box, const float *from, float *to, Writing writing) {
+    for (int64_t row = 0; row < box->sizes[ROWS]; row += LANES)
+        for (int64_t column = 0; column < box->sizes[COLUMNS]; column += LANES) {
+            const float *square = from + row + column * box->from_steps[COLUMNS];
+            float *image = to + row * box->to_steps[ROWS] + column;
+            int64_t rows = box->sizes[ROWS] - row, columns = box->sizes[COLUMNS] - column;
+            if (rows >= LANES && columns >= LANES)
+                transpose_square(box, square, image, LANES, LANES, writing);
+            else
+                transpose_square(box, square, image, rows, columns, writing);
+        }
+}
+
+ALWAYS_INLINE void move_singly(const Box *box, const float *from, float *to, Writing writing) {
+    for (int64_t row = 0; row < box->sizes[ROWS];
+         row++, from += box->from_steps[ROWS], to += box->to_steps[ROWS])
+        for (int64_t column = 0; column < box->sizes[COLUMNS]; column++) {
+            float value = from[column * box->from_steps[COLUMNS]],
+                  *place = to + column * box->to_steps[COLUMNS];
+            *place = writing == ADD ? *place + value : value;
+        }
+}
+
+static void move_box(const Box box, Method method, Writing writing) {
+    for (int64_t sheet = 0; sheet < box.sizes[SHEETS]; sheet++) {
+        const float *from = box.from + sheet * box.from_steps[SHEETS];
+        float *to = box.to + sheet * box.to_steps[SHEETS];
+        switch (method) {
+        case MOVE_RUNS: move_runs(&box, from, to, writing); break;
+        case MOVE_PICKS: move_picks(&box, from, to, writing); break;
+        case MOVE_INTERLEAVED: move_interleaved(&box, from, to, writing); break;
+        case MOVE_TRANSPOSED: move_transposed(&box, from, to, writing); break;
+        case MOVE_SINGLY: move_singly(&box, from, to, writing); break;
+        }
+    }
+}
+
+/* ---- Cutting the views into boxes ---- */
+
+static Box box_at(const Work *work, int64_t index) {
+    Box box = {work->from + work->views[FROM].offset, work->to + work->views[TO].offset};
+    const View *corners = work->corners;
+    for (int axis = corners->rank - 1, side = COLUMNS; axis >= 0; index /= corners->sizes[axis--], side--) {
+        int64_t position = index % corners->sizes[axis];
+        box.from += position * corners[FROM].strides[axis];
+        box.to += position * corners[TO].strides[axis];
+        if (side < 0)
+            continue;
+        box.sizes[side] =
+            range_block(position * work->extents[side], work->extents[side], work->views->sizes[axis]).count;
+        box.from_steps[side] = work->views[FROM].strides[axis];
+        box.to_steps[side] = work->views[TO].strides[axis];
+    }
+    return box;
+}
+
+static void copy_task(void *context, int task, int thread) {
+    (void)thread;
+    const Work *work = context;
+    Range part = range_part(view_count(work->corners[TO]), 1, work->tasks, task);
+    Box next = box_at(work, part.first);
+    for (int64_t index = part.first + 1; index <= range_end(part); index++) {
+        Box box = next;
+        if (index < range_end(part))
+            next = box_at(work, index);
+        box.from_ahead = next.from - box.from;
+        box.to_ahead = next.to - box.to;
+        move_box(box, work->method, work->writing);
+    }
+}
+
+/* Leaves the fewest axes that make a box, in the order of the destination's memory. */
+static void tidy_views(View views[2]) {
+    for (int axis = 0; axis < views->rank; axis++)
+        for (int side = FROM; side >= TO && views[TO].strides[axis] < 0; side--)
+            views[side] = view_narrow(views[side], axis, views->sizes[axis] - 1, views->sizes[axis], -1);
+    views_simplify(views, 2);
+    for (View *view = views; view < views + 2; view++)
+        while (view->rank < BOX_RANK)
+            *view = view_insert(*view, 0, 1);
+}
+
+/* Makes the rows of the axis along which the source's values are neighbours, if there is one. */
+static bool find_rows(View views[2]) {
+    int rows = views->rank - 2, axis = rows;
+    while (axis >= 0 && views[FROM].strides[axis] != 1)
+        axis--;
+    if (axis < 0)
+        return false;
+    views[TO] = view_move(views[TO], axis, rows);
+    views[FROM] = view_move(views[FROM], axis, rows);
+    return true;
+}
+
+static Method choose_method(View views[2]) {
+    int last = views->rank - 1;
+    int64_t columns = views->sizes[last], step = views[FROM].strides[last];
+    if (views[TO].strides[last] != 1)
+        return MOVE_SINGLY;
+    if (step == 1)
+        return MOVE_RUNS;
+    bool has_rows = step != 0 && find_rows(views);
+    if (has_rows && columns > 1 && columns <= NARROW && views[TO].strides[last - 1] == columns)
+        return MOVE_INTERLEAVED;
+    if (llabs(step) <= NARROW)
+        return MOVE_PICKS;
+    return has_rows ? MOVE_TRANSPOSED : MOVE_SINGLY;
+}
+
+static void cut_boxes(Work *work) {
+    bool crosses =
+        work->views[FROM].strides[work->views->rank - 2] == 1; /* it must read whole lines of rows */
+    int64_t room = BOX_FLOATS;
+    work->corners[TO] = work->views[TO];
+    work->corners[FROM] = work->views[FROM];
+    for (int axis = work->views->rank - 1, side = COLUMNS; side >= 0; axis--, side--) {
+        int64_t size = work->views->sizes[axis], extent = room;
+        if (crosses && side == COLUMNS)
+            extent /= MIN(work->views->sizes[axis - 1], BOX_SIDE);
+        if (crosses && side != SHEETS)
+            extent = round_up(extent, LINE_FLOATS);
+        work->extents[side] = extent = MIN(extent, size);
+        room = divide_up(room, extent);
+        for (View *corners = work->corners; corners < work->corners + 2; corners++)
+            *corners = view_narrow(*corners, axis, 0, divide_up(size, extent), extent);
+    }
+}
+
+/* As for a Sink: the destination must be too large for the caches, and be written in whole lines. */
+static bool goes_past_cache(const Work *work) {
+    View view = work->views[TO];
+    int64_t reach = 0, run = view.sizes[--view.rank];
+    if (work->method == MOVE_INTERLEAVED)
+        run *= view.sizes[--view.rank];
+    int64_t bits = run | (int64_t)((uintptr_t)(work->to + view.offset) / sizeof(float));
+    for (int axis = 0; axis < view.rank; axis++) {
+        reach = MAX(reach, view.sizes[axis] * view.strides[axis]);
+        bits |= view.strides[axis];
+    }
+    return MAX(reach, run) >= 4 << 20 && bits % LINE_FLOATS == 0;
+}
+
+void PRIMITIVE(copy)(Device *device, const Copy *job) {
+    Work work = {job->from, job->to, {job->to_view, job->from_view}};
+    if (!job->from) {
+        work.from = &job->fill;
+        work.views[FROM] = (View){job->to_view.rank};
+        memcpy(work.views[FROM].sizes, job->to_view.sizes, sizeof job->to_view.sizes);
+    }
+    tidy_views(work.views);
+    work.method = choose_method(work.views);
+    work.writing = job->accumulate ? ADD : goes_past_cache(&work) ? STORE_PAST_CACHE : STORE;
+    cut_boxes(&work);
+    work.tasks = task_count(device, view_count(job->to_view), view_count(work.corners[TO]));
+    pool_run(device->pool, work.tasks, copy_task, &work);
+}

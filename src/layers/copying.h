@@ -1,0 +1,9 @@
+/* Short ways to call the strided copy. A view may be empty. */
+#pragma once
+
+#include "layers/layer.h"
+
+void copy_view(const Call *call, const float *from, View from_view, float *to, View to_view);
+/* Here `to_view` may repeat elements, at the price of one copy for each repetition. */
+void add_view(const Call *call, const float *from, View from_view, float *to, View to_view);
+void fill_view(const Call *call, float value, float *to, View to_view);
