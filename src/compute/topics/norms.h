@@ -1,3 +1,8 @@
 #pragma once
 
-#define NORMS_PRIMITIVES(X)
+#include "compute/jobs/normalize.h"
+
+#define NORMS_PRIMITIVES(X)                       \
+    X(NormalizeBytes, normalize_bytes, Normalize) \
+    X(void, normalize, Normalize)                 \
+    X(void, normalize_backward, Normalize)

@@ -1,3 +1,6 @@
 #pragma once
 
-#define NORMS_LAYERS(X)
+#define NORMS_LAYERS(X) \
+    X(groupnorm)        \
+    X(layernorm)        \
+    X(rmsnorm)
