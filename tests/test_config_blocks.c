@@ -155,6 +155,16 @@ static void a_use_hands_its_learning_rate_on(void **state) {
         "[avgpool]\n[conv] learning_rate=0\n[conv] learning_rate=2\n[conv]\n");
 }
 
+static void a_use_shares_layer_by_layer(void **state) {
+    (void)state;
+    assert_expands(
+        "[block two]\n[conv] name=c\n[connected]\n[end]\n[two] name=a\n[two] name=b repeat=2 share=a\n",
+        "[conv] name=a.c\n[connected]\n[conv] name=b.0.c share=a.c\n[connected] share=-2\n"
+        "[conv] name=b.1.c share=a.c\n[connected] share=-4\n");
+    assert_refused("[block two]\n[conv]\n[connected]\n[end]\n[conv] name=a\n[two] share=a\n",
+                   "a.cfg:7: share= must name one earlier use of [two]");
+}
+
 static void overrides_reach_uses_repeats_layers_and_constants(void **state) {
     (void)state;
     Config *config = parse("[constants] n=2\n[block wide] n=?\n[conv] filters=$n*$net.width\n[end]\n"
@@ -266,6 +276,7 @@ int main(void) {
         cmocka_unit_test(a_reference_means_what_it_did_where_it_was_written),
         cmocka_unit_test(a_block_may_use_itself_until_a_condition_ends_it),
         cmocka_unit_test(a_use_hands_its_learning_rate_on),
+        cmocka_unit_test(a_use_shares_layer_by_layer),
         cmocka_unit_test(overrides_reach_uses_repeats_layers_and_constants),
         cmocka_unit_test(places_name_each_use_and_the_line_in_the_block),
         cmocka_unit_test(mistakes_are_refused_with_their_lines),

@@ -72,6 +72,16 @@ static void impossible_nets_are_refused_at_the_line_to_blame(void **state) {
         {"[net]\nshape=5,4\n[conv]", 3, "reshape it first"},
         {IMAGE "[softmax]\nloss_weight=2\n[softmax]", 6, "while another layer reads it"},
         {IMAGE "[conv]\nname=a\nbatch_normalize=1\n[conv]\nname=a.norm", 9, "called 'a.norm.bias' too"},
+        {IMAGE "[conv]\nshare=0", 6, "no earlier layer"},
+        {IMAGE "[conv]\nfilters=2\n[conv]\nshare=0\nfilters=2", 8,
+         "0.weight is 2x3x1x1, and this layer needs 2x2x1x1"},
+        {IMAGE "[conv]\nfilters=3\n[conv]\nshare=0\nfilters=3\nbatch_normalize=1", 8,
+         "no norm.weight to share"},
+        {IMAGE "[conv]\nshare_index=-1", 6, "no weight to share"},
+        {IMAGE "[conv]\n[avgpool]\nshare=0", 7, "no weights to share"},
+        {IMAGE "[conv]\n[conv]\nshare=0\nshare_index=0", 8, "remove one"},
+        {IMAGE "[conv]\nfilters=3\n[conv]\nfilters=3\nshare=0\nlearning_rate=0", 10, "one rate"},
+        {IMAGE "[connected]\noutput=90\n[connected]\noutput=90\nshare=0", 9, "another order"},
         {IMAGE "[conv]", 5, "add [softmax]"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
@@ -129,11 +139,52 @@ static void learned_tensors_start_as_asked(void **state) {
     trial_close(&trial);
 }
 
+static void backward_does_only_what_some_weight_needs(void **state) {
+    (void)state;
+    const char *cfg =
+        IMAGE "[conv]\n[conv]\nstopbackward=1\n[conv]\n[conv]\nlearning_rate=0\n[conv]\n[softmax]";
+    const int products[] = {0, 0, 1, 1, 2}; /* one for the weights' gradient, and one for the input's */
+    Trial trial = trial_open("frozen layers", cfg, 0, setup_at(1), 0);
+    trial_plan(&trial, NET_TRAIN, 2);
+    for (int i = 0; i < COUNT_OF(products); i++) {
+        LayerReport layer = net_layer_report(trial.net, i);
+        assert_int_equal(layer.has_gradient, products[i] > 0);
+        assert_true(layer.backward_flops == products[i] * layer.forward_flops);
+    }
+    trial_close(&trial);
+}
+
+static void shared_weights_count_once(void **state) {
+    (void)state;
+    Trial trial =
+        trial_open("shared", IMAGE "[conv]\nfilters=3\n[conv]\nfilters=3\nshare=0", 0, setup_at(0), 0);
+    assert_int_equal(net_parameters(trial.net)->count, 2);
+    assert_int_equal(net_layer_report(trial.net, 0).parameters, 12);
+    assert_int_equal(net_layer_report(trial.net, 1).parameters, 0);
+    trial_close(&trial);
+}
+
+/* LAMB and Muon leave their directions in the gradients. */
+static void a_layer_that_no_loss_reaches_gets_a_zero_gradient(void **state) {
+    (void)state;
+    Trial trial = trial_open("dead end", IMAGE "[conv]\n[conv]\ninput=input\n[softmax]", 0, setup_at(1), 0);
+    trial_plan(&trial, NET_TRAIN, 1);
+    float *gradient = net_parameters(trial.net)->gradients;
+    *gradient = 1;
+    net_forward(trial.net, &(Pass){.scored = true});
+    net_backward(trial.net, &(Pass){0});
+    assert_true(*gradient == 0);
+    trial_close(&trial);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(impossible_nets_are_refused_at_the_line_to_blame),
         cmocka_unit_test(first_weights_follow_the_fan_in),
         cmocka_unit_test(learned_tensors_start_as_asked),
+        cmocka_unit_test(backward_does_only_what_some_weight_needs),
+        cmocka_unit_test(shared_weights_count_once),
+        cmocka_unit_test(a_layer_that_no_loss_reaches_gets_a_zero_gradient),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -26,7 +26,8 @@ static Error error;
 static float values[FLOATS], gradients[FLOATS];
 static const Parameters parameters = {list, COUNT_OF(list), FLOATS, values, gradients};
 static struct {
-    double weight[FLOATS], first[FLOATS], second[FLOATS], average[FLOATS], direction[FLOATS];
+    double weight[FLOATS], first[FLOATS], second[FLOATS], largest[FLOATS], average[FLOATS], direction[FLOATS];
+    double gradient_scale;
 } model;
 
 static void randomize(float *flat, int index) {
@@ -75,14 +76,20 @@ static void orthogonalize_by_svd(double *x, int rows, int columns, int iteration
 static double expected_direction(const TrainSettings *s, OptimizerKind kind, int64_t i, double decay,
                                  int step) {
     double penalty = decay * model.weight[i];
-    double g = gradients[i] + (kind == OPTIMIZER_SGD || kind == OPTIMIZER_ADAM ? penalty : 0);
+    double g = model.gradient_scale * gradients[i];
+    if (s->clip_value > 0)
+        g = CLAMP(g, -s->clip_value, s->clip_value);
+    g += kind == OPTIMIZER_SGD || kind == OPTIMIZER_ADAM || kind == OPTIMIZER_RMSPROP ? penalty : 0;
     if (kind == OPTIMIZER_SGD || kind == OPTIMIZER_MUON) {
         model.first[i] = step == 1 ? g : s->momentum * model.first[i] + (1 - s->dampening) * g;
         return s->nesterov || kind == OPTIMIZER_MUON ? g + s->momentum * model.first[i] : model.first[i];
     }
-    model.first[i] = s->B1 * model.first[i] + (1.0 - s->B1) * g;
     model.second[i] = s->B2 * model.second[i] + (1.0 - s->B2) * g * g;
-    double deviation = sqrt(model.second[i] / (1 - pow(s->B2, step)));
+    if (kind == OPTIMIZER_RMSPROP)
+        return model.first[i] = s->momentum * model.first[i] + g / (sqrt(model.second[i]) + s->eps);
+    model.first[i] = s->B1 * model.first[i] + (1.0 - s->B1) * g;
+    model.largest[i] = fmax(model.largest[i], model.second[i]);
+    double deviation = sqrt((s->amsgrad ? model.largest[i] : model.second[i]) / (1 - pow(s->B2, step)));
     return model.first[i] / (1 - pow(s->B1, step)) / (deviation + s->eps) +
            (kind == OPTIMIZER_LAMB ? penalty : 0);
 }
@@ -111,6 +118,15 @@ static void expected_update(const TrainSettings *settings, int index, int step) 
     }
 }
 
+/* The norm leaves out what does not learn. */
+static double expected_clipping(double limit) {
+    double squares = 0;
+    for (const Parameter *p = list; p < list + COUNT_OF(list); p++)
+        for (int64_t i = p->offset; p->rate != 0 && i < p->offset + p->count; i++)
+            squares += (double)gradients[i] * gradients[i];
+    return limit > 0 ? fmin(1, limit / sqrt(squares)) : 1;
+}
+
 static void expect_close(const float *actual, const double *expected, double factor) {
     for (int i = 0; i < FLOATS; i++)
         if (!(fabs(actual[i] - factor * expected[i]) <= 1e-5))
@@ -128,6 +144,7 @@ static void run_steps(const TrainSettings *settings, const char *instruction_set
         model.weight[i] = values[i];
     for (int step = 1; step <= STEPS; step++) {
         randomize(gradients, step);
+        model.gradient_scale = expected_clipping(settings->clip_norm);
         for (int index = 0; index < COUNT_OF(list); index++)
             if (list[index].rate != 0)
                 expected_update(settings, index, step);
@@ -164,18 +181,33 @@ static void every_rule_follows_its_formula(void **state) {
 static void variants_follow_theirs(void **state) {
     (void)state;
     TrainSettings variants[] = {settings_for(OPTIMIZER_SGD), settings_for(OPTIMIZER_SGD),
-                                settings_for(OPTIMIZER_MUON)};
+                                settings_for(OPTIMIZER_MUON), settings_for(OPTIMIZER_ADAMW)};
     variants[0].nesterov = true;
     variants[1].dampening = 0.3F;
     variants[2].muon_steps = 2;
+    variants[3].amsgrad = true;
     for (int i = 0; i < COUNT_OF(variants); i++)
         run_steps(&variants[i], NULL, 1);
+}
+
+/* The gradients' norm is about 150, so the last limit is never reached. */
+static void gradients_are_clipped_before_every_rule(void **state) {
+    (void)state;
+    const float limits[][2] = {{50, 0}, {0, 0.5F}, {100, 0.5F}, {1000, 0}};
+    for (OptimizerKind kind = OPTIMIZER_SGD; kind <= OPTIMIZER_MUON; kind++)
+        for (int i = 0; i < COUNT_OF(limits); i++) {
+            TrainSettings settings = settings_for(kind);
+            settings.clip_norm = limits[i][0];
+            settings.clip_value = limits[i][1];
+            run_steps(&settings, NULL, 2);
+        }
 }
 
 static void sums_do_not_depend_on_the_threads(void **state) {
     (void)state;
     static float with_one[FLOATS];
     TrainSettings settings = settings_for(OPTIMIZER_LAMB);
+    settings.clip_norm = 50;
     run_steps(&settings, NULL, 1);
     memcpy(with_one, values, sizeof values);
     run_steps(&settings, NULL, 3);
@@ -203,6 +235,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_rule_follows_its_formula),
         cmocka_unit_test(variants_follow_theirs),
+        cmocka_unit_test(gradients_are_clipped_before_every_rule),
         cmocka_unit_test(sums_do_not_depend_on_the_threads),
         cmocka_unit_test(a_gradient_that_is_not_finite_is_noticed),
     };

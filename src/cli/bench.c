@@ -14,7 +14,7 @@
 #include <string.h>
 
 typedef struct {
-    bool predict, bare, layers;
+    bool predict, bare, update, layers;
     int batch;
     float seconds;
 } BenchFlags;
@@ -25,6 +25,7 @@ static const Option flags_table[] = {
         BenchFlags, bare,
         .help =
             "time the layers alone, which need no loss: the inputs get gradients, and there is no update"),
+    FLAG_OPTION(BenchFlags, update, .help = "time the optimizer's update alone"),
     INT_OPTION(BenchFlags, batch, .min = 1, .fallback_help = "the cfg's, or 1 with --predict or --bare",
                .help = "samples in a step"),
     FLOAT_OPTION(BenchFlags, seconds, .fallback = 3, .min = 0, .max = 3600,
@@ -43,7 +44,7 @@ static const float IDLE_RATE = 1e-8F;
 typedef struct {
     Model *model;
     Stepper stepper; /* its net is NULL when there is no update */
-    bool training, scored;
+    bool training, scored, only_updates;
     int batch, passes;
 } Bench;
 
@@ -80,6 +81,8 @@ static void fill_randomly(float *values, Shape shape, int indices, Random *rando
 
 static bool prepare(Bench *bench, const BenchFlags *flags, Device *device, Error *error) {
     Net *net = bench->model->net;
+    if (flags->update && (flags->predict || flags->bare || flags->layers))
+        return FAIL(error, "--update runs no layers, so it does not go with --predict, --bare or --layers");
     if (!bench->model->file) {
         if (!net_allocate(net, error))
             return false;
@@ -89,6 +92,7 @@ static bool prepare(Bench *bench, const BenchFlags *flags, Device *device, Error
     bench->passes = 1;
     bench->training = !flags->predict;
     bench->scored = flags->bare;
+    bench->only_updates = flags->update;
     if (flags->predict || flags->bare
             ? !net_plan(net, flags->predict ? NET_PREDICT : NET_GRADIENTS, bench->batch, error)
             : !prepare_training(bench, flags, device, error))
@@ -114,11 +118,14 @@ static bool take_step(Bench *bench, Error *error) {
             net_backward(bench->model->net, &pass);
         return true;
     }
-    StepResult result;
-    return stepper_step(&bench->stepper, &result, error) &&
-           (result.finite ||
-            FAIL(error, "the loss is not finite at step %lld, so its time would mean nothing",
-                 (long long)bench->stepper.steps));
+    Stepper *stepper = &bench->stepper;
+    StepResult result = {0};
+    if (bench->only_updates && stepper->steps > 0) /* with the gradients that the first step left */
+        result.finite = optimizer_update(stepper->optimizer, ++stepper->steps, IDLE_RATE);
+    else if (!stepper_step(stepper, &result, error))
+        return false;
+    return result.finite || FAIL(error, "the loss is not finite at step %lld, so its time would mean nothing",
+                                 (long long)stepper->steps);
 }
 
 static int compare_doubles(const void *left, const void *right) {
@@ -181,8 +188,11 @@ static void report(const Bench *bench, const Timing *timing, const Invocation *i
         print_layer_times(bench->model->net, timing);
     printf(
         "%s, batch %d: %.3f ms a step, %.1f samples/s, %.1f MiB at peak (median of %d; %s, %s, %d threads)\n",
-        timing->training ? "train" : "predict", bench->batch, step_ms, rate, peak_rss_mib(), timing->steps,
-        device->name, precision, pool_threads(device->pool));
+        flags->update      ? "update"
+        : timing->training ? "train"
+                           : "predict",
+        bench->batch, step_ms, rate, peak_rss_mib(), timing->steps, device->name, precision,
+        pool_threads(device->pool));
 }
 
 static bool measure(Bench *bench, const BenchFlags *flags, Timing *timing, Error *error) {
@@ -207,7 +217,7 @@ static int run(const Invocation *invocation, Error *error) {
 
 const Command bench_command = {
     .name = "bench",
-    .usage = "CFG|WEIGHTS [key=value ...] [--predict] [--bare] [--batch N] [--seconds S] [--layers]",
+    .usage = "CFG|WEIGHTS [key=value ...] [--predict|--bare|--update] [--batch N] [--seconds S] [--layers]",
     .summary = "time training steps, or predictions, on a random batch",
     .flags = flags_table,
     .flags_size = sizeof(BenchFlags),

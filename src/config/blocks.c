@@ -39,7 +39,8 @@ static bool is_wrapper(const Block *block) {
 
 static bool use_takes(const Block *block, const char *key) {
     key = key_after_first(key) ? key_after_first(key) : key;
-    return section_find(block->heading, key) || key_is_structural(key) || word_is_among(key, INHERITED_KEYS);
+    return section_find(block->heading, key) || key_is_structural(key) ||
+           word_is_among(key, INHERITED_KEYS) || strcmp(key, "share") == 0;
 }
 
 /* A wrapper leaves other keys than its own to the section inside. A new name waits for the finished layer. */
@@ -172,6 +173,33 @@ static bool hand_on_keys(const Scope *scope, const Step *use, const Block *block
     return true;
 }
 
+/* The layers of a use with share= pair off with as many layers that end where the other use does. */
+static bool pair_off_layers(const Scope *scope, const Step *use, const Block *block, int first_layer) {
+    const Entry *entry = section_find(&use->section, "share");
+    References other;
+    if (!entry || section_find(block->heading, "share"))
+        return true;
+    if (!scope_resolve(scope, use->bindings, entry, &other))
+        return false;
+    int distance = layer_count(scope) - 1 - other.layers[0];
+    Section *layers = scope->expansion->config->sections + 1;
+    for (int index = first_layer; index < layer_count(scope); index++) {
+        if (other.count != 1 || index < distance ||
+            strcmp(layers[index - distance].type, layers[index].type) != 0)
+            return FAIL_AT(scope->expansion->error, entry->place,
+                           "share= must name one earlier use of [%s] that has the same layers",
+                           use->section.type);
+        if (section_find(&layers[index], "share") || section_find(&layers[index], "share_index"))
+            continue;
+        const Entry *name = section_find(&layers[index - distance], "name");
+        char *lender = name ? format_text("%s", name->value) : format_text("%d", -distance);
+        section_set(&layers[index], "share", expansion_keep(scope->expansion, lender), entry->place);
+        if (!expansion_spend(scope->expansion, strlen(lender), entry->place))
+            return false;
+    }
+    return true;
+}
+
 static const char *add_trail(Config *config, const Section *use) {
     APPEND(config->trails, config->trail_count,
            format_text("%s:%d: in [%.60s] at %s", use->place.file, use->place.line, use->type,
@@ -197,7 +225,7 @@ static bool expand_use(const Scope *scope, Step *use, const Block *block) {
     int first_layer = layer_count(scope);
     return check_keys(&use->section, block->heading, block, expansion->error) &&
            bind_parameters(scope, use, &inner) && expand_sections(&inner, use) &&
-           hand_on_keys(scope, use, block, first_layer);
+           hand_on_keys(scope, use, block, first_layer) && pair_off_layers(scope, use, block, first_layer);
 }
 
 /* Leaves the number alone if the key is absent. */

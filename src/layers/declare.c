@@ -4,6 +4,7 @@
 #include "layers/list.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static char *parameter_name(const Layer *layer, const char *suffix) {
     char *name = format_text("%s", suffix);
@@ -19,8 +20,38 @@ static char *parameter_name(const Layer *layer, const char *suffix) {
     return name;
 }
 
-static bool check_parameter(const Layer *layer, const Setup *setup, const char *suffix, Shape shape) {
+static bool has_suffix(const Parameter *parameter, const char *suffix) {
+    size_t length = strlen(parameter->name), tail = strlen(suffix);
+    return length > tail && strcmp(parameter->name + length - tail, suffix) == 0;
+}
+
+static bool is_stored_alike(const Parameter *lent, const Parameter *wanted) {
+    int outputs = wanted->outputs ? wanted->outputs : (int)lent->count;
+    return lent->outputs == outputs && lent->taps == MAX(wanted->taps, 1);
+}
+
+static bool check_borrowed(const LayerList *list, const char *suffix, const Parameter *wanted, Error *error) {
+    Loan loan = list->loan;
+    const Parameter *lent = list->parameters_met < range_end(loan.lender->all_parameters)
+                                ? &list->parameters[list->parameters_met]
+                                : NULL;
+    if (!lent || !has_suffix(lent, suffix))
+        return FAIL_AT(error, loan.place, "layer %d has no %s to share; give both layers the same options",
+                       loan.lender->index, suffix);
+    if (!shape_same_sizes(lent->shape, wanted->shape))
+        return FAIL_AT(error, loan.place, "%s is %s, and this layer needs %s", lent->name,
+                       whole_shape_text(lent->shape).text, whole_shape_text(wanted->shape).text);
+    return is_stored_alike(lent, wanted) ||
+           FAIL_AT(error, loan.place,
+                   "%s is kept in another order than this layer needs; share between "
+                   "layers of one type, with inputs of one shape",
+                   lent->name);
+}
+
+static bool check_parameter(const Layer *layer, const Setup *setup, const char *suffix,
+                            const Parameter *parameter) {
     const LayerList *list = setup->list;
+    Shape shape = parameter->shape;
     double count = 1;
     for (int axis = 0; axis < shape.rank; axis++)
         count *= shape.sizes[axis];
@@ -28,6 +59,8 @@ static bool check_parameter(const Layer *layer, const Setup *setup, const char *
         return FAIL_AT(setup->error, layer->section->place,
                        "the %s of [%s] would have %.3g values, and the limit is %.3g", suffix,
                        layer->type->name, count, (double)MAX_TENSOR_VALUES);
+    if (list->loan.lender)
+        return check_borrowed(list, suffix, parameter, setup->error);
     if (list->parameters_met < list->parameter_count &&
         !shape_same_sizes(list->parameters[list->parameters_met].shape, shape))
         return FAIL_AT(setup->error, layer->section->place,
@@ -38,8 +71,7 @@ static bool check_parameter(const Layer *layer, const Setup *setup, const char *
 
 void layer_add_parameter(Layer *layer, const Setup *setup, const char *suffix, Parameter parameter) {
     LayerList *list = setup->list;
-    list->refused_parameter =
-        list->refused_parameter || !check_parameter(layer, setup, suffix, parameter.shape);
+    list->refused_parameter = list->refused_parameter || !check_parameter(layer, setup, suffix, &parameter);
     if (list->refused_parameter)
         return;
     layer->parameter_count++;

@@ -9,10 +9,14 @@ const Option layer_options[] = {
                 .help = "names the layer for other layers, in model files, and in name.key=value"),
     TEXT_OPTION(CommonOptions, input, .fallback_help = "the previous layer",
                 .help = "the layer to read: a name, an index, a negative number to count back, or 'input'"),
+    TEXT_OPTION(CommonOptions, share,
+                .help = "an earlier layer whose weights and statistics this one uses too"),
+    TEXT_OPTION(CommonOptions, share_index, .help = "darknet's way to write share"),
     FLOAT_OPTION(CommonOptions, learning_rate, .fallback = 1,
                  .help = "multiplies the learning rate; 0 freezes the layer"),
     INT_OPTION(CommonOptions, stopbackward, .help = "if not 0, freezes this layer and all before it"),
-    FLOAT_OPTION(CommonOptions, loss_weight, .fallback = 1, .help = "multiplies the gradient of a loss"),
+    FLOAT_OPTION(CommonOptions, loss_weight, .fallback = 1,
+                 .help = "multiplies a loss in the sum that training lowers"),
     END_OPTIONS,
 };
 

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "base/numbers.h"
 #include "compute/backend.h"
 #include "compute/view.h"
 #include "config/options.h"
@@ -24,11 +25,12 @@ typedef struct Call Call;
 typedef struct {
     bool batch_normalize;
     Activation activation;
+    float epsilon, momentum; /* of the batch norm; 0 stands for PyTorch's default */
 } Finish;
 
 /* The options of every layer. */
 typedef struct {
-    const char *name, *input;
+    const char *name, *input, *share, *share_index;
     float learning_rate, loss_weight;
     int stopbackward;
 } CommonOptions;
@@ -63,6 +65,8 @@ struct Layer {
     int position; /* in the order of running */
     bool is_expanded;
     int first_parameter, parameter_count, own_parameter_count; /* the Finish's come after its own */
+    Range all_parameters;                                      /* with those of its parts */
+    bool borrows;                                              /* its parameters are an earlier layer's */
 };
 
 typedef struct {

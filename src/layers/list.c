@@ -51,6 +51,8 @@ static void start_afresh(Layer *layer, const LayerList *list) {
         .forward = type->forward,
         .backward = type->backward,
         .first_parameter = list->parameters_met,
+        .all_parameters = {list->parameters_met},
+        .borrows = list->loan.lender != NULL,
     };
 }
 
@@ -76,7 +78,7 @@ static bool take_first_input(Layer *layer, const Setup *setup) {
     return true;
 }
 
-bool layer_set_up(Layer *layer, const Setup *setup) {
+static bool set_up(Layer *layer, const Setup *setup) {
     start_afresh(layer, setup->list);
     if (!take_first_input(layer, setup) || !layer->type->setup(layer, setup) ||
         !layer_check_size(layer, setup->error))
@@ -84,11 +86,54 @@ bool layer_set_up(Layer *layer, const Setup *setup) {
     layer->has_bias |= layer->finish.batch_normalize;
     layer->own_parameter_count = layer->parameter_count;
     layer_add_finish_parameters(layer, setup);
+    layer->all_parameters.count = setup->list->parameters_met - layer->all_parameters.first;
     settle_identity(layer);
     if (layer->target_shape.rank == 0)
         layer->target_shape = layer->shape;
     append(setup->list, layer);
     return !setup->list->refused_parameter;
+}
+
+/* ---- Shared weights ---- */
+
+static bool check_loan(const Layer *layer, Loan loan, Error *error) {
+    if (layer->all_parameters.count == 0)
+        return layer->type == loan.lender->type ||
+               FAIL_AT(error, loan.place, "this [%s] has no weights to share with layer %d",
+                       layer->type->name, loan.lender->index);
+    if (section_find(layer->section, "learning_rate") &&
+        layer->common.learning_rate != loan.lender->common.learning_rate)
+        return FAIL_AT(error, layer_place(layer, "learning_rate"),
+                       "shared weights have one rate; give layer %d this learning_rate too",
+                       loan.lender->index);
+    return true;
+}
+
+/* The layer meets the lender's parameters, just as any layer meets its own again in a later plan. */
+static bool set_up_borrower(Layer *layer, const Setup *setup, const char *key) {
+    LayerList *list = setup->list;
+    Loan outer = list->loan, loan = {layer_find(layer, setup, key), layer_place(layer, key)};
+    if (!loan.lender)
+        return false;
+    int met = list->parameters_met;
+    list->loan = loan;
+    list->parameters_met = (int)loan.lender->all_parameters.first;
+    bool done = set_up(layer, setup);
+    list->loan = outer;
+    list->parameters_met = met;
+    for (int64_t index = 0; index < loan.lender->all_parameters.count; index++)
+        list->parameters[loan.lender->all_parameters.first + index].is_shared = true;
+    return done && check_loan(layer, loan, setup->error);
+}
+
+bool layer_set_up(Layer *layer, const Setup *setup) {
+    const CommonOptions *common = &layer->common;
+    if (common->share && common->share_index)
+        return FAIL_AT(setup->error, layer_place(layer, "share_index"),
+                       "share_index= means the same as share=; remove one");
+    if (common->share || common->share_index)
+        return set_up_borrower(layer, setup, common->share ? "share" : "share_index");
+    return set_up(layer, setup);
 }
 
 /* ---- Parts ---- */

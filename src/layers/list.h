@@ -10,6 +10,12 @@ typedef struct {
     int count;
 } Parts;
 
+/* While a layer is set up with the parameters of an earlier one. */
+typedef struct {
+    const Layer *lender; /* NULL at other times */
+    Place place;
+} Loan;
+
 struct LayerList {
     Layer **order;
     int count;
@@ -21,6 +27,7 @@ struct LayerList {
     int parameter_count, parameters_met;
     int64_t floats;
     bool refused_parameter;
+    Loan loan;
 };
 
 /* A Finish's parameters are its layer's last ones, so these count from the end. */
@@ -36,6 +43,9 @@ void layer_add_finish_parameters(Layer *layer, const Setup *setup);
 
 /* The layer that this one reads unless it is told otherwise. */
 const Layer *layer_previous(const Layer *layer, const Setup *setup);
+
+/* The one layer that a key names, or NULL with an error. */
+const Layer *layer_find(const Layer *layer, const Setup *setup, const char *key);
 
 /* Empties the list for another plan. The parameters stay. */
 void layer_list_restart(LayerList *list);

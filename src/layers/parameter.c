@@ -3,6 +3,8 @@
 #include "base/numbers.h"
 #include "base/random.h"
 
+#include <stdio.h>
+
 /* A cache line of outputs at a time keeps both layouts' accesses within a few pages. */
 enum { BLOCK = 16 };
 
@@ -26,6 +28,15 @@ void parameter_to_pytorch(const Parameter *parameter, const float *flat, float *
 
 void parameter_from_pytorch(const Parameter *parameter, const float *pytorch, float *flat) {
     reorder(parameter, pytorch, flat + parameter->offset, false);
+}
+
+ShapeText whole_shape_text(Shape shape) {
+    ShapeText result = {""};
+    size_t used = 0;
+    for (int axis = 0; axis < shape.rank; axis++)
+        used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%d", axis ? "x" : "",
+                                 shape.sizes[axis]);
+    return result;
 }
 
 void parameter_initialize(const Parameter *parameter, uint64_t seed, int index, float *flat) {

@@ -25,10 +25,14 @@ typedef struct {
     float start;            /* the first value, plus ... */
     float bound, deviation; /* ... uniform noise within this bound, and normal noise of this deviation */
     bool whitens;           /* a weight that the trainer computes from the data before step one */
+    bool is_shared;         /* several layers add to its gradient */
 } Parameter;
 
 /* `flat` is any buffer laid out like the net's values: its gradients, or an optimizer's moments. */
 void parameter_to_pytorch(const Parameter *parameter, const float *flat, float *pytorch);
 void parameter_from_pytorch(const Parameter *parameter, const float *pytorch, float *flat);
+
+/* All the sizes, where shape_text leaves out the first. */
+ShapeText whole_shape_text(Shape shape);
 
 void parameter_initialize(const Parameter *parameter, uint64_t seed, int index, float *flat);

@@ -44,17 +44,28 @@ static const Layer *find_by_name(const Layer *layer, const Setup *setup, Suggest
     return NULL;
 }
 
+static const Layer *find(const Layer *layer, const Setup *setup, const char *key, const char *text) {
+    Suggestion name = {.typed = text};
+    const Layer *found = isalpha((unsigned char)*text) ? find_by_name(layer, setup, &name)
+                                                       : find_by_number(layer, setup, text);
+    if (!found)
+        error_set(setup->error, layer_place(layer, key),
+                  "%s= has '%.100s', which is no earlier layer (this is layer %d, counting from 0)%s", key,
+                  text, layer->index, suggestion_text(&name));
+    return found;
+}
+
+const Layer *layer_find(const Layer *layer, const Setup *setup, const char *key) {
+    return find(layer, setup, key, section_find(layer->section, key)->value);
+}
+
 static bool add_input(Layer *layer, const Setup *setup, const char *key, const char *text) {
     if (layer->input_count == MAX_INPUTS)
         return FAIL_AT(setup->error, layer_place(layer, key), "a layer can have at most %d inputs",
                        MAX_INPUTS);
-    Suggestion name = {.typed = text};
-    const Layer *input = isalpha((unsigned char)*text) ? find_by_name(layer, setup, &name)
-                                                       : find_by_number(layer, setup, text);
+    const Layer *input = find(layer, setup, key, text);
     if (!input)
-        return FAIL_AT(setup->error, layer_place(layer, key),
-                       "%s= has '%.100s', which is no earlier layer (this is layer %d, counting from 0)%s",
-                       key, text, layer->index, suggestion_text(&name));
+        return false;
     layer->inputs[layer->input_count++] = input;
     return true;
 }

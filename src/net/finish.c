@@ -59,8 +59,9 @@ static Norm norm_of(Net *net, const Node *node, const double *sums) {
         .channels = shape_channels(node->shape), .rows = shape_rows(node->layer->shape), .sums = sums};
     if (!has_norm(node))
         return norm;
-    norm.epsilon = NORM_EPSILON;
-    norm.rate = NORM_RATE;
+    const Finish *finish = &node->layer->finish;
+    norm.epsilon = finish->epsilon != 0 ? finish->epsilon : NORM_EPSILON;
+    norm.rate = finish->momentum != 0 ? finish->momentum : NORM_RATE;
     norm.weight = values_of(net, from_end(node, NORM_WEIGHT));
     norm.bias = values_of(net, from_end(node, NORM_BIAS));
     norm.running_mean = values_of(net, from_end(node, NORM_MEAN));

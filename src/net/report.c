@@ -18,7 +18,7 @@ static void add_node(const Net *net, const Node *node, LayerReport *report) {
         const Parameter *parameter = &net->parameters.list[layer->first_parameter + own];
         parameters += parameter->role == PARAMETER_STATISTIC ? 0 : parameter->count;
     }
-    report->parameters += parameters;
+    report->parameters += layer->borrows ? 0 : parameters;
     report->forward_flops += layer->flops;
     report->forward_seconds += node->forward_seconds;
     report->backward_seconds += node->backward_seconds;

@@ -11,6 +11,14 @@ static double now(const Net *net) {
     return net->timing ? clock_seconds() : 0;
 }
 
+static bool shares_parameters(const Net *net, const Layer *layer) {
+    return layer->parameter_count > 0 && net->parameters.list[layer->first_parameter].is_shared;
+}
+
+static bool accumulates(const Net *net, const Node *node, const Pass *pass) {
+    return pass->accumulate || shares_parameters(net, node->layer);
+}
+
 static Call call_for(Net *net, const Node *node, const Pass *pass) {
     const Layer *layer = node->layer;
     Arena *arena = &net->arena;
@@ -19,7 +27,7 @@ static Call call_for(Net *net, const Node *node, const Pass *pass) {
         .device = net->device,
         .backend = net->device->backend,
         .training = net->training,
-        .accumulate = pass->accumulate,
+        .accumulate = accumulates(net, node, pass),
         .parameters = net->parameter_data + layer->first_parameter,
         .table = arena_use(arena, node->table),
         .saved = arena_use(arena, node->saved),
@@ -131,10 +139,21 @@ static bool layer_has_work(const Net *net, const Node *node) {
     return wanted;
 }
 
-static void start_backward(Net *net) {
+static void clear_gradients(Net *net, const Layer *layer) {
+    for (int index = layer->first_parameter; index < layer->first_parameter + layer->parameter_count; index++)
+        if (gradient_of(net, index))
+            LAUNCH(net, clear,
+                   &(Clear){gradient_of(net, index), tensor_bytes(net->parameters.list[index].shape)});
+}
+
+/* Shared gradients are only added to, and one that no loss reaches may hold what the optimizer left there. */
+static void start_backward(Net *net, const Pass *pass) {
     arena_next_moment(&net->arena);
-    for (Node *node = net->nodes; node < nodes_end(net); node++)
+    for (Node *node = net->nodes; node < nodes_end(net); node++) {
         node->contributions_left = node->contributions;
+        if (!pass->accumulate && (shares_parameters(net, node->layer) || !node->wants_gradient))
+            clear_gradients(net, node->layer);
+    }
     for (const Output *output = net->outputs; output < net->outputs + net->output_count; output++)
         if (output->gradient)
             pass_gradient(net, holder_of(net, output->layer), output->gradient, false);
@@ -143,13 +162,13 @@ static void start_backward(Net *net) {
 void net_backward(Net *net, const Pass *pass) {
     Pass scored = *pass;
     scored.scored = true;
-    start_backward(net);
+    start_backward(net, pass);
     for (Node *node = nodes_end(net) - 1; node > net->nodes; node--) {
         if (!node->wants_gradient || !node_runs(node))
             continue;
         double start = now(net);
         arena_next_moment(&net->arena);
-        Source gradient = finish_backward(net, node, pass->accumulate);
+        Source gradient = finish_backward(net, node, accumulates(net, node, pass));
         if (layer_has_work(net, node))
             backward_layer(net, node, &scored, gradient);
         finish_pass_to_residual(net, node);

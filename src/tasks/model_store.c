@@ -109,16 +109,6 @@ bool model_save(const Model *model, const char *path, const ModelExtras *extras,
     return written;
 }
 
-/* All the sizes: shape_text leaves out the first. */
-static ShapeText tensor_shape_text(Shape shape) {
-    ShapeText result = {""};
-    size_t used = 0;
-    for (int axis = 0; axis < shape.rank; axis++)
-        used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%d", axis ? "x" : "",
-                                 shape.sizes[axis]);
-    return result;
-}
-
 const float *model_find_tensor(const Safetensors *file, const char *prefix, const Parameter *parameter,
                                Error *error) {
     Place place = {safetensors_path(file), 0};
@@ -131,7 +121,7 @@ const float *model_find_tensor(const Safetensors *file, const char *prefix, cons
         error_set(error, place, "there is no tensor '%s'", name);
     else if (!fits)
         error_set(error, place, "tensor '%s' is %s, but the net needs %s", name,
-                  tensor_shape_text(tensor->shape).text, tensor_shape_text(needed).text);
+                  whole_shape_text(tensor->shape).text, whole_shape_text(needed).text);
     free(name);
     return fits ? tensor->values : NULL;
 }

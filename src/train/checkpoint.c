@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { STATISTICS_SAMPLES = 2048, BUFFER_COUNT = 3 };
+enum { STATISTICS_SAMPLES = 2048, BUFFER_COUNT = 4 };
 static const char HISTORY_KEY[] = "training";
 
 static float *average_of(const Run *run) {
@@ -81,8 +81,9 @@ static void list_buffers(const Run *run, ParameterBuffer buffers[BUFFER_COUNT]) 
     OptimizerState state = optimizer_state(run->stepper.optimizer);
     buffers[0] = (ParameterBuffer){"optimizer/first_moment/", .flat = state.first_moment};
     buffers[1] = (ParameterBuffer){"optimizer/second_moment/", .flat = state.second_moment};
+    buffers[2] = (ParameterBuffer){"optimizer/max_second_moment/", .flat = state.max_second_moment};
     /* While the average is presented, its buffer holds the weights that it stands in for. */
-    buffers[2] = (ParameterBuffer){"optimizer/unaveraged/", state.average, .with_statistics = true};
+    buffers[3] = (ParameterBuffer){"optimizer/unaveraged/", state.average, .with_statistics = true};
 }
 
 bool checkpoint_save(const Run *run, Error *error) {

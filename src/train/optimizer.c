@@ -24,7 +24,9 @@ struct Optimizer {
     Device *device;
     Learner *learners;
     int learner_count;
-    UpdatePiece *pieces, *descents; /* for the first pass and, with LAMB and Muon, the second */
+    UpdatePiece *pieces; /* of the pass that every optimizer makes */
+    UpdatePiece
+        *spare; /* as many, for the pass before it that clip_norm needs, and LAMB's and Muon's after it */
     int piece_count;
     Pages memory;
     OptimizerState state;
@@ -46,18 +48,19 @@ static bool is_hidden_weight(const Parameters *parameters, int index) {
     return false;
 }
 
-static UpdateRule choose_rule(OptimizerKind kind, const Parameters *parameters, int index) {
-    switch (kind) {
+static UpdateRule choose_rule(const TrainSettings *settings, const Parameters *parameters, int index) {
+    switch (settings->optimizer) {
     case OPTIMIZER_SGD: return UPDATE_SGD;
+    case OPTIMIZER_RMSPROP: return UPDATE_RMSPROP;
     case OPTIMIZER_LAMB: return UPDATE_LAMB_DIRECTION;
     case OPTIMIZER_MUON: return is_hidden_weight(parameters, index) ? UPDATE_MUON_DIRECTION : UPDATE_ADAM;
-    default: return UPDATE_ADAM;
+    default: return settings->amsgrad ? UPDATE_AMSGRAD : UPDATE_ADAM;
     }
 }
 
 static void add_learner(Optimizer *optimizer, int index) {
     const Parameter *parameter = &optimizer->parameters->list[index];
-    Learner learner = {parameter, choose_rule(optimizer->settings.optimizer, optimizer->parameters, index),
+    Learner learner = {parameter, choose_rule(&optimizer->settings, optimizer->parameters, index),
                        (Range){optimizer->piece_count, divide_up(parameter->count, PIECE_FLOATS)}};
     int64_t floats = round_up(parameter->count, PARAMETER_ALIGNMENT);
     int64_t scatter = optimizer->piece_count * 5063 % PIECE_FLOATS; /* spreads parameters of a single piece */
@@ -76,14 +79,16 @@ static bool allocate_state(Optimizer *optimizer, Error *error) {
         if (optimizer->learners[i].rule == UPDATE_MUON_DIRECTION)
             scratch = MAX(scratch, orthogonalize_scratch(as_matrix(optimizer->learners[i].parameter, NULL)));
     bool second = optimizer->settings.optimizer != OPTIMIZER_SGD;
+    bool maximum = optimizer->settings.amsgrad;
     bool average = optimizer->settings.ema_alpha > 0;
     int64_t floats = round_up(optimizer->parameters->floats, PARAMETER_ALIGNMENT);
-    int64_t kept = (1 + second + average) * floats;
+    int64_t kept = (1 + second + maximum + average) * floats;
     if (!pages_reserve(&optimizer->memory, (size_t)(kept + scratch) * sizeof(float), "the optimizer", error))
         return false;
     float *memory = optimizer->memory.data;
     optimizer->state = (OptimizerState){.first_moment = memory,
                                         .second_moment = second ? memory + floats : NULL,
+                                        .max_second_moment = maximum ? memory + 2 * floats : NULL,
                                         .average = average ? memory + kept - floats : NULL};
     optimizer->scratch = memory + kept;
     return true;
@@ -96,7 +101,7 @@ Optimizer *optimizer_create(const TrainSettings *settings, const Parameters *par
     for (int index = 0; index < parameters->count; index++)
         if (parameters->list[index].rate != 0)
             add_learner(optimizer, index);
-    optimizer->descents = allocate((size_t)optimizer->piece_count, sizeof *optimizer->descents);
+    optimizer->spare = allocate((size_t)optimizer->piece_count, sizeof *optimizer->spare);
     if (allocate_state(optimizer, error))
         return optimizer;
     optimizer_destroy(optimizer);
@@ -107,7 +112,7 @@ void optimizer_destroy(Optimizer *optimizer) {
     if (!optimizer)
         return;
     pages_release(&optimizer->memory);
-    free(optimizer->descents);
+    free(optimizer->spare);
     free(optimizer->pieces);
     free(optimizer->learners);
     free(optimizer);
@@ -123,11 +128,13 @@ static float bias_correction(double kept, int64_t step) {
 }
 
 static UpdateConstants constants_at(const TrainSettings *settings, int64_t step) {
-    bool muon = settings->optimizer == OPTIMIZER_MUON;
-    bool nesterov = settings->nesterov || muon;
+    bool sgd = settings->optimizer == OPTIMIZER_SGD;
+    bool nesterov = (sgd && settings->nesterov) || settings->optimizer == OPTIMIZER_MUON;
     /* PyTorch starts the momentum at the first gradient, and without momentum it ignores dampening. */
-    bool dampens = step > 1 && settings->momentum != 0 && !muon;
+    bool dampens = sgd && step > 1 && settings->momentum != 0;
     return (UpdateConstants){
+        .gradient_scale = 1,
+        .gradient_limit = settings->clip_value > 0 ? settings->clip_value : INFINITY,
         .momentum = settings->momentum,
         .undampened = dampens ? 1 - settings->dampening : 1,
         .gradient_share = nesterov ? 1 : 0,
@@ -183,21 +190,22 @@ static int plan_descents(const Optimizer *optimizer) {
             UpdatePiece descent = optimizer->pieces[learner->pieces.first + i];
             descent.rule = UPDATE_DESCEND;
             descent.rate = (float)(descent.rate * scale);
-            optimizer->descents[count++] = descent;
+            optimizer->spare[count++] = descent;
         }
     }
     return count;
 }
 
-static bool run_pass(const Optimizer *optimizer, int64_t step, UpdatePiece *pieces, int count) {
+static bool run_pass(const Optimizer *optimizer, UpdateConstants constants, UpdatePiece *pieces, int count) {
     if (count == 0)
         return true;
     UpdateJob job = {.values = optimizer->parameters->values,
                      .gradients = optimizer->parameters->gradients,
                      .first_moment = optimizer->state.first_moment,
                      .second_moment = optimizer->state.second_moment,
+                     .max_second_moment = optimizer->state.max_second_moment,
                      .average = optimizer->state.average,
-                     .constants = constants_at(&optimizer->settings, step),
+                     .constants = constants,
                      .pieces = pieces,
                      .piece_count = count};
     optimizer->device->backend->update(optimizer->device, &job);
@@ -207,9 +215,25 @@ static bool run_pass(const Optimizer *optimizer, int64_t step, UpdatePiece *piec
     return true;
 }
 
+/* PyTorch's clip_grad_norm_, with the same margin. */
+static float clipping_scale(const Optimizer *optimizer) {
+    for (int i = 0; i < optimizer->piece_count; i++) {
+        optimizer->spare[i] = optimizer->pieces[i];
+        optimizer->spare[i].rule = UPDATE_MEASURE;
+    }
+    run_pass(optimizer, (UpdateConstants){0}, optimizer->spare, optimizer->piece_count);
+    double squares = 0;
+    for (int i = 0; i < optimizer->piece_count; i++)
+        squares += optimizer->spare[i].direction_squares;
+    return (float)MIN(1, optimizer->settings.clip_norm / (sqrt(squares) + 1e-6));
+}
+
 bool optimizer_update(Optimizer *optimizer, int64_t step, double rate) {
     for (int index = 0; index < optimizer->learner_count; index++)
         set_rates(optimizer, &optimizer->learners[index], rate);
-    return run_pass(optimizer, step, optimizer->pieces, optimizer->piece_count) &&
-           run_pass(optimizer, step, optimizer->descents, plan_descents(optimizer));
+    UpdateConstants constants = constants_at(&optimizer->settings, step);
+    if (optimizer->settings.clip_norm > 0)
+        constants.gradient_scale = clipping_scale(optimizer);
+    return run_pass(optimizer, constants, optimizer->pieces, optimizer->piece_count) &&
+           run_pass(optimizer, constants, optimizer->spare, plan_descents(optimizer));
 }

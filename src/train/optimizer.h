@@ -16,7 +16,7 @@ bool optimizer_update(Optimizer *optimizer, int64_t step, double rate);
 
 /* Buffers laid out like the parameters' values. One that the settings do not need is NULL. */
 typedef struct {
-    float *first_moment, *second_moment;
+    float *first_moment, *second_moment, *max_second_moment;
     float *average; /* of the parameters that learn, already corrected for its start at zero */
 } OptimizerState;
 

@@ -2,7 +2,7 @@
 
 #include "data/dataset.h"
 
-static const char *const optimizers[] = {"sgd", "adam", "adamw", "lamb", "muon", NULL};
+static const char *const optimizers[] = {"sgd", "adam", "adamw", "rmsprop", "lamb", "muon", NULL};
 static const char *const policies[] = {"constant", "step", "steps",  "poly",     "exp",
                                        "sigmoid",  "sgdr", "cosine", "onecycle", NULL};
 
@@ -26,15 +26,20 @@ const Option train_options[] = {
     FLOAT_OPTION(TrainSettings, learning_rate, .fallback = 0.001, .help = "the rate that the policy scales"),
     FLOAT_OPTION(TrainSettings, decay, .fallback = 0.0001,
                  .help = "weight decay; biases and the scales of norms have none"),
-    FLOAT_OPTION(TrainSettings, momentum, .fallback = 0.9, .max = 1, .help = "for sgd and muon"),
+    FLOAT_OPTION(TrainSettings, momentum, .fallback = 0.9, .max = 1, .help = "for sgd, rmsprop and muon"),
     FLAG_OPTION(TrainSettings, nesterov, .help = "Nesterov's momentum, for sgd; muon always uses it"),
     FLOAT_OPTION(TrainSettings, dampening, .max = 1,
                  .help = "share of each gradient that is kept out of sgd's momentum"),
     FLOAT_OPTION(TrainSettings, B1, .fallback = 0.9, .max = BELOW_ONE,
                  .help = "how slowly Adam's mean gradient moves"),
-    FLOAT_OPTION(TrainSettings, B2, .fallback = 0.999, .max = BELOW_ONE,
-                 .help = "how slowly Adam's mean squared gradient moves"),
-    FLOAT_OPTION(TrainSettings, eps, .fallback = 1e-8, .min = 1e-30, .help = "added to Adam's divisor"),
+    FLOAT_OPTION(TrainSettings, B2, .fallback = 0.999, .fallback_help = "0.999, or 0.99 for rmsprop",
+                 .max = BELOW_ONE, .help = "how slowly the mean squared gradient moves"),
+    FLOAT_OPTION(TrainSettings, eps, .fallback = 1e-8, .min = 1e-30,
+                 .help = "added to the root of that mean"),
+    FLAG_OPTION(TrainSettings, amsgrad, .help = "adam and adamw divide by the largest such mean so far"),
+    FLOAT_OPTION(TrainSettings, clip_norm,
+                 .help = "scales the gradients down until their joint 2-norm is at most this; 0 is off"),
+    FLOAT_OPTION(TrainSettings, clip_value, .help = "then limits each one's magnitude to this; 0 is off"),
     INT_OPTION(TrainSettings, muon_steps, .fallback = 5, .min = 1, .max = 20,
                .help = "Newton-Schulz iterations for each update"),
     FLOAT_OPTION(TrainSettings, ema_alpha, .max = BELOW_ONE,
@@ -76,6 +81,12 @@ static bool check_optimizer(const Section *net, TrainSettings *settings, Error *
                        optimizers[settings->optimizer]);
     if (settings->optimizer == OPTIMIZER_SGD && settings->nesterov && settings->dampening != 0)
         return FAIL_AT(error, place_of(net, "dampening"), "nesterov=1 needs dampening=0");
+    if (settings->amsgrad && settings->optimizer != OPTIMIZER_ADAM && settings->optimizer != OPTIMIZER_ADAMW)
+        return FAIL_AT(error, place_of(net, "amsgrad"),
+                       "amsgrad=1 is for adam and adamw, not for optimizer=%s",
+                       optimizers[settings->optimizer]);
+    if (settings->optimizer == OPTIMIZER_RMSPROP && !section_find(net, "B2"))
+        settings->B2 = 0.99F;
     return true;
 }
 

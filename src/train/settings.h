@@ -5,7 +5,14 @@
 
 #include <stdint.h>
 
-typedef enum { OPTIMIZER_SGD, OPTIMIZER_ADAM, OPTIMIZER_ADAMW, OPTIMIZER_LAMB, OPTIMIZER_MUON } OptimizerKind;
+typedef enum {
+    OPTIMIZER_SGD,
+    OPTIMIZER_ADAM,
+    OPTIMIZER_ADAMW,
+    OPTIMIZER_RMSPROP,
+    OPTIMIZER_LAMB,
+    OPTIMIZER_MUON,
+} OptimizerKind;
 
 typedef enum {
     POLICY_CONSTANT,
@@ -25,8 +32,9 @@ typedef struct {
     int epochs, max_batches, min_batches;
 
     OptimizerKind optimizer;
-    bool adam, nesterov;
+    bool adam, nesterov, amsgrad;
     float learning_rate, momentum, dampening, decay, B1, B2, eps, ema_alpha;
+    float clip_norm, clip_value;
     int muon_steps;
 
     Policy policy;

@@ -170,6 +170,20 @@ test_a_run_stopped_again_and_again_ends_with_the_same_bytes() {
     expect_same_run whole stopped
 }
 
+# At a constant rate, a run that is extended takes the same steps as one that was never stopped.
+test_every_optimizer_resumes_exactly() {
+    local choice settings
+    for choice in "optimizer=rmsprop clip_value=0.1" "optimizer=adamw amsgrad=1 B2=0.5 clip_norm=0.5" "optimizer=lamb"; do
+        read -ra settings <<<"$choice learning_rate=0.002 ema_alpha=0.5"
+        rm -rf whole parts
+        train_ok "${settings[@]}" epochs=4 --out whole
+        train_ok "${settings[@]}" epochs=2 --out parts
+        train_ok epochs=4 --out parts --resume
+        expect_same_run whole parts
+    done
+    refused "amsgrad=1 is for adam and adamw" amsgrad=1
+}
+
 test_a_finished_run_says_so_and_can_be_extended() {
     for optimizer in sgd adam lamb; do
         train_ok optimizer=$optimizer max_batches=20 --out whole-$optimizer

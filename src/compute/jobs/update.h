@@ -7,9 +7,12 @@
 typedef enum {
     UPDATE_SGD,
     UPDATE_ADAM,
+    UPDATE_AMSGRAD,
+    UPDATE_RMSPROP,
     UPDATE_LAMB_DIRECTION,
     UPDATE_MUON_DIRECTION,
     UPDATE_DESCEND,
+    UPDATE_MEASURE, /* changes nothing, and gives the gradient's squares as direction_squares */
 } UpdateRule;
 
 /* Such a rule leaves the weights alone, and replaces the gradient with a direction for UPDATE_DESCEND. */
@@ -31,9 +34,10 @@ typedef struct {
 
 /* The same for every piece of a step. */
 typedef struct {
+    float gradient_scale, gradient_limit; /* clipping: a factor, and then a bound on each magnitude */
     float momentum, undampened;
     float gradient_share, velocity_share; /* what SGD moves along: Nesterov's form looks one step ahead */
-    float first_share, second_share;      /* of the new gradient, in Adam's moments */
+    float first_share, second_share;      /* of the new gradient, in the moments */
     float first_correction, second_correction; /* undo the moments' start at zero */
     float eps;
     float average_share; /* of the new weight, in the running average */
@@ -41,7 +45,7 @@ typedef struct {
 
 typedef struct {
     float *values, *gradients;
-    float *first_moment, *second_moment, *average; /* NULL if not kept */
+    float *first_moment, *second_moment, *max_second_moment, *average; /* NULL if not kept */
     UpdateConstants constants;
     UpdatePiece *pieces;
     int piece_count;

@@ -19,9 +19,12 @@ static void update_piece(const UpdateJob *job, UpdatePiece *piece) {
     switch (piece->rule) {
     case UPDATE_SGD: follow_rule(UPDATE_SGD, *job, piece); break;
     case UPDATE_ADAM: follow_rule(UPDATE_ADAM, *job, piece); break;
+    case UPDATE_AMSGRAD: follow_rule(UPDATE_AMSGRAD, *job, piece); break;
+    case UPDATE_RMSPROP: follow_rule(UPDATE_RMSPROP, *job, piece); break;
     case UPDATE_LAMB_DIRECTION: follow_rule(UPDATE_LAMB_DIRECTION, *job, piece); break;
     case UPDATE_MUON_DIRECTION: follow_rule(UPDATE_MUON_DIRECTION, *job, piece); break;
     case UPDATE_DESCEND: follow_rule(UPDATE_DESCEND, *job, piece); break;
+    case UPDATE_MEASURE: follow_rule(UPDATE_MEASURE, *job, piece); break;
     }
 }
 
