@@ -1,3 +1,3 @@
 #pragma once
 
-#define SEQUENCE_LAYERS(X) X(linear) X(matmul)
+#define SEQUENCE_LAYERS(X) X(linear) X(matmul) X(attention) X(self_attention)
