@@ -98,11 +98,39 @@ static void prediction_drops_nothing(void **state) {
     trial_close(&trial);
 }
 
+static void entirety_is_one_draw_for_both_ways(void **state) {
+    (void)state;
+    enum { PASSES = 300, VALUES = 3 * 37 };
+    const char *cfg = "[net]\ninputs=37\n[dropout]\nprobability=0.3\nentirety=1\n";
+    for (int i = 0; i < setup_count(); i++) {
+        Trial trial = trial_open("entirety", cfg, 0, setup_at(i), 0);
+        trial_plan(&trial, NET_GRADIENTS, 3);
+        NetInput input = net_input_at(trial.net, 0);
+        NetOutput output = net_output_at(trial.net, 0);
+        for (int j = 0; j < VALUES; j++)
+            input.values[j] = output.gradient[j] = 1;
+        int dropped = 0;
+        for (Pass pass = {.seed = 1}; pass.index < PASSES; pass.index++) {
+            net_forward(trial.net, &pass);
+            net_backward(trial.net, &pass);
+            double expected = output.values[0] == 0 ? 0 : 1 / (1 - DROPPED);
+            dropped += expected == 0;
+            for (int j = 0; j < VALUES; j++) {
+                assert_float_equal(output.values[j], expected, 1e-6);
+                assert_float_equal(input.gradient[j], expected, 1e-6);
+            }
+        }
+        expect_share(&trial, "dropped", dropped, PASSES, DROPPED);
+        trial_close(&trial);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(masks_are_independent_and_follow_from_the_pass),
         cmocka_unit_test(values_and_gradients_are_scaled_where_kept),
         cmocka_unit_test(prediction_drops_nothing),
+        cmocka_unit_test(entirety_is_one_draw_for_both_ways),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

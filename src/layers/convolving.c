@@ -18,7 +18,7 @@ bool convolving_setup(Layer *layer, const Setup *setup, Parameter weights) {
     ConvolutionBytes bytes = setup->device->backend->convolution_bytes(setup->device, shape);
     layer->workspace_bytes = bytes.workspace;
     layer->prepared_bytes = bytes.prepared;
-    layer->flops = 2 * count * (double)shape_rows(layer->shape);
+    layer->flops = 2 * count * shape->batch * shape->window.y.outputs * shape->window.x.outputs;
     return true;
 }
 
@@ -36,7 +36,8 @@ static Convolution convolution_of(const Layer *layer, const Call *call) {
         .accumulate = call->accumulate,
     };
     /* A connected layer sees a whole image as one row. */
-    job.input.channels = job.input_gradient.channels = job.shape.inputs;
+    if (!job.shape.transposed)
+        job.input.channels = job.input_gradient.channels = job.shape.inputs;
     return job;
 }
 

@@ -3,10 +3,12 @@
 
 typedef struct {
     float probability;
+    bool entirety;
 } Dropout;
 
 static const Option options[] = {
     FLOAT_OPTION(Dropout, probability, .fallback = 0.5, .max = 1, .help = "share of the values to drop"),
+    FLAG_OPTION(Dropout, entirety, .help = "one draw drops or keeps the whole tensor, batch and all"),
     END_OPTIONS,
 };
 
@@ -18,8 +20,8 @@ static bool setup(Layer *layer, const Setup *setup) {
 
 static void drop(const Layer *layer, const Call *call, const float *from, float *to) {
     const Dropout *self = layer->state;
-    call->backend->drop(call->device,
-                        &(Drop){shape_count(layer->shape), self->probability, call->random_key, from, to});
+    call->backend->drop(call->device, &(Drop){shape_count(layer->shape), self->probability, call->random_key,
+                                              from, to, self->entirety});
 }
 
 static void forward(const Layer *layer, const Call *call) {

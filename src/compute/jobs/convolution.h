@@ -7,6 +7,8 @@ typedef struct {
     int batch, inputs, outputs, groups;
     Window window;
     bool training;
+    /* The job is this convolution's adjoint: its input has `outputs` channels, and its output `inputs`. */
+    bool transposed;
 } ConvolutionShape;
 
 typedef struct {

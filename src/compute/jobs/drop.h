@@ -1,6 +1,7 @@
 /* Dropout. It is its own adjoint: the same key drops the same values. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {
@@ -9,4 +10,5 @@ typedef struct {
     uint64_t key;
     const float *from;
     float *to;
+    bool entirety; /* all values share one draw */
 } Drop;

@@ -13,4 +13,5 @@ typedef struct {
     Choice *choices;    /* written by a maximum unless NULL, and read by its adjoint */
     const float *from;
     float *to;
+    bool averages; /* a sum is also divided by the number of its cells */
 } Pooling;

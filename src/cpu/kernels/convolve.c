@@ -112,29 +112,37 @@ static void visit(Walk *walk, const Correlation *correlation) {
         walk->prepared += floats;
 }
 
-/* Gives `forward` its backward form. Without an input gradient, the forward form needs no phases. */
-static void visit_backward(Walk *walk, Correlation forward) {
-    const Convolution *job = walk->job;
-    if (!job->input_gradient.data) {
-        forward.sink = NULL;
-        forward.partner = &job->output_gradient;
-        visit(walk, &forward);
-        return;
-    }
+/* Runs the adjoint of `forward`, one phase at a time. */
+static void visit_adjoint(Walk *walk, Correlation forward) {
     Correlation backward = forward;
     backward.inputs = forward.outputs;
     backward.outputs = forward.inputs;
-    backward.source = &job->output_gradient;
-    backward.sink = &job->input_gradient;
     backward.weights.transposed = true;
     for (int y = 0; y < forward.y.slide.stride; y++)
         for (int x = 0; x < forward.x.slide.stride; x++) {
             backward.y = backward_axis(forward.y.slide, y);
             backward.x = backward_axis(forward.x.slide, x);
-            backward.partner = job->weight_gradient && correlation_taps(&backward) > 0 ? &job->input : NULL;
+            backward.partner = correlation_taps(&backward) > 0 ? forward.partner : NULL;
             if (backward.y.slide.outputs > 0 && backward.x.slide.outputs > 0)
                 visit(walk, &backward);
         }
+}
+
+/* Which of a job's tensors does what. */
+typedef struct {
+    bool adjoint;
+    const Source *source, *partner;
+    const Sink *sink;
+} Roles;
+
+static Roles roles_of(const Convolution *job, bool backward) {
+    bool transposed = job->shape.transposed;
+    if (!backward)
+        return (Roles){transposed, &job->input, NULL, &job->output};
+    const Sink *sink = job->input_gradient.data ? &job->input_gradient : NULL;
+    if (!sink && !transposed) /* the weights' gradient alone needs no phases */
+        return (Roles){false, &job->input, &job->output_gradient, NULL};
+    return (Roles){!transposed, &job->output_gradient, job->weight_gradient ? &job->input : NULL, sink};
 }
 
 static void visit_groups(Walk *walk, Weights weights, bool backward) {
@@ -142,6 +150,7 @@ static void visit_groups(Walk *walk, Weights weights, bool backward) {
     int64_t inputs = shape.inputs / shape.groups;
     int64_t outputs = shape.outputs / shape.groups;
     int bundle = bundle_size(&shape);
+    Roles roles = roles_of(walk->job, backward);
     for (int group = 0; group < shape.groups; group += bundle) {
         int groups = MIN(bundle, shape.groups - group);
         Correlation correlation = {
@@ -150,15 +159,16 @@ static void visit_groups(Walk *walk, Weights weights, bool backward) {
             .x = forward_axis(shape.window.x),
             .inputs = {group * inputs, groups * inputs},
             .outputs = {group * outputs, groups * outputs},
-            .source = &walk->job->input,
-            .sink = &walk->job->output,
+            .source = roles.source,
+            .sink = roles.sink,
+            .partner = roles.partner,
             .weights = {weights.values ? weights.values + group * outputs : NULL,
                         weights.gradient ? weights.gradient + group * outputs : NULL,
                         bundle * inputs * shape.outputs, shape.outputs, false, weights.accumulate},
             .predicting = walk->predicting,
         };
-        if (backward)
-            visit_backward(walk, correlation);
+        if (roles.adjoint)
+            visit_adjoint(walk, correlation);
         else
             visit(walk, &correlation);
     }
@@ -188,11 +198,32 @@ static void run(Device *device, const Convolution *job, Action action, bool back
         copy_diagonal(shape, weights.gradient, job->weight_gradient, false, job->accumulate);
 }
 
+static void run_depthwise(Device *device, const Convolution *job, bool backward) {
+    if (!job->shape.transposed) {
+        depthwise(device, job, backward);
+        return;
+    }
+    Convolution swapped = {job->shape,
+                           job->weights,
+                           .input = job->output_gradient,
+                           .workspace = job->workspace,
+                           .output = job->input_gradient,
+                           .output_gradient = job->input,
+                           .input_gradient = backward ? (Sink){0} : job->output,
+                           .weight_gradient = backward ? job->weight_gradient : NULL,
+                           .accumulate = job->accumulate};
+    if (backward && swapped.output.data)
+        depthwise(device, &swapped, false);
+    if (!backward || swapped.weight_gradient)
+        depthwise(device, &swapped, true);
+}
+
 ConvolutionBytes PRIMITIVE(convolution_bytes)(Device *device, const ConvolutionShape *shape) {
     bool training = shape->training;
     if (is_depthwise(shape))
-        return (ConvolutionBytes){
-            MAX(depthwise_bytes(device, shape, false), depthwise_bytes(device, shape, training)), 0};
+        return (ConvolutionBytes){MAX(depthwise_bytes(device, shape, false),
+                                      depthwise_bytes(device, shape, training || shape->transposed)),
+                                  0};
     Convolution job = {.shape = *shape};
     Walk walk = {.device = device, .job = &job, .action = MEASURE, .predicting = !training};
     visit_groups(&walk, (Weights){0}, false);
@@ -213,14 +244,14 @@ void PRIMITIVE(convolution_prepare)(Device *device, const Convolution *job) {
 
 void PRIMITIVE(convolve)(Device *device, const Convolution *job) {
     if (is_depthwise(&job->shape))
-        depthwise(device, job, false);
+        run_depthwise(device, job, false);
     else
         run(device, job, RUN, false);
 }
 
 void PRIMITIVE(convolve_backward)(Device *device, const Convolution *job) {
     if (is_depthwise(&job->shape))
-        depthwise(device, job, true);
+        run_depthwise(device, job, true);
     else
         run(device, job, RUN, true);
 }

@@ -21,7 +21,7 @@ static void drop_task(void *context, int task, int thread) {
     float scale = job.probability < 1 ? 1 / (1 - job.probability) : 0;
     Range part = range_part(job.count, LINE_FLOATS, work->tasks, task);
     for (int64_t at = part.first; at < part.first + part.count; at += LANES) {
-        bit_lane index = (bit_lane)lane_indices() + (uint32_t)at;
+        bit_lane index = job.entirety ? (bit_lane){0} : (bit_lane)lane_indices() + (uint32_t)at;
         bit_lane bits = scramble(scramble(index + (uint32_t)job.key) ^ (uint32_t)(job.key >> 32));
         lane value = lane_load_first(job.from + at, job.count - at) * scale;
         lane_store_first(job.to + at, lane_select((int_lane)(bits >> 8) >= threshold, value, lane_of(0)),

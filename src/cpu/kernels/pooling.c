@@ -7,53 +7,82 @@ typedef struct {
     int tasks;
 } Work;
 
+/* Channels go this many vectors at a time, which gives independent chains of sums or comparisons. */
+enum { BLOCK_VECTORS = REGISTERS / 8, BLOCK = BLOCK_VECTORS * LANES };
+
 /* The taps of this output that lie inside the input. */
-static Range taps_inside(const Slide *slide, int output) {
-    return span_inside((Span){slide->inputs, output * slide->stride - slide->padding, 1, slide->taps});
+static inline Range taps_inside(const Slide *slide, int64_t output) {
+    return span_inside(
+        (Span){slide->inputs, (int)output * slide->stride - slide->padding, slide->dilation, slide->taps});
 }
 
-ALWAYS_INLINE void pool_window(const Pooling *job, const float *corner, Range y, Range x, int64_t at,
-                               int channel, int width, bool maximum, bool choosing) {
-    lane order = channel_values(job->order, channel, width, 1);
-    lane result = lane_of(maximum ? -INFINITY : 0);
-    lane best = result;
-    lane choice = (lane)((int_lane){0} + (int)(y.first * job->window.x.taps + x.first));
-    for (int tap_y = 0; tap_y < y.count; tap_y++)
-        for (int tap_x = 0; tap_x < x.count; tap_x++) {
-            lane value = lane_load_first(
-                corner + ((ptrdiff_t)tap_y * job->window.x.inputs + tap_x) * job->channels + channel, width);
-            if (!choosing) {
-                result = maximum ? lane_max(result, value) : result + value;
-                continue;
+static inline int64_t first_input(const Slide *slide, int output, Range taps) {
+    return (int64_t)output * slide->stride - slide->padding + taps.first * slide->dilation;
+}
+
+/* The part of one window that lies inside the input. */
+typedef struct {
+    const float *corner;
+    Range y, x;
+    float scale;
+    int64_t at; /* in the output */
+} Cells;
+
+ALWAYS_INLINE void pool_window(const Pooling *job, Cells cells, Strip strip, bool maximum, bool choosing) {
+    lane order[BLOCK_VECTORS], result[BLOCK_VECTORS], best[BLOCK_VECTORS], choice[BLOCK_VECTORS];
+    int first_tap = (int)(cells.y.first * job->window.x.taps + cells.x.first);
+    EACH_VECTOR (strip) {
+        order[vector] = channel_values(job->order, strip.skip + vector * LANES, strip.width, 1);
+        result[vector] = best[vector] = lane_of(maximum ? -INFINITY : 0);
+        choice[vector] = (lane)((int_lane){0} + first_tap);
+    }
+    ptrdiff_t step = (ptrdiff_t)job->window.x.dilation * job->channels;
+    ptrdiff_t line_step = (ptrdiff_t)job->window.y.dilation * job->window.x.inputs * job->channels;
+    for (int tap_y = 0; tap_y < cells.y.count; tap_y++)
+        for (int tap_x = 0; tap_x < cells.x.count; tap_x++) {
+            const float *cell = cells.corner + tap_y * line_step + tap_x * step + strip.skip;
+            lane tap = (lane)((int_lane){0} + (first_tap + tap_y * job->window.x.taps + tap_x));
+            EACH_VECTOR (strip) {
+                lane value = lane_load_first(cell + vector * LANES, strip.width);
+                if (!choosing) {
+                    result[vector] = maximum ? lane_max(result[vector], value) : result[vector] + value;
+                    continue;
+                }
+                lane key = value * order[vector]; /* the first maximum wins */
+                result[vector] = lane_if_at_most(key, best[vector], result[vector], value);
+                choice[vector] = lane_if_at_most(key, best[vector], choice[vector], tap);
+                best[vector] = lane_max(best[vector], key);
             }
-            lane key = value * order;
-            int tap = (int)((y.first + tap_y) * job->window.x.taps + x.first + tap_x);
-            result = lane_if_at_most(key, best, result, value); /* the first maximum wins */
-            choice = lane_if_at_most(key, best, choice, (lane)((int_lane){0} + tap));
-            best = lane_max(best, key);
         }
-    lane_store_first(job->to + at + channel, maximum ? result : result * job->scale, width);
-    if (choosing)
-        lane_store_shorts(job->choices + at + channel, (int_lane)choice, width);
+    EACH_VECTOR (strip) {
+        int64_t at = cells.at + strip.skip + vector * LANES;
+        lane_store_first(job->to + at, maximum ? result[vector] : result[vector] * cells.scale, strip.width);
+        if (choosing)
+            lane_store_shorts(job->choices + at, (int_lane)choice[vector], strip.width);
+    }
 }
 
 ALWAYS_INLINE void pool_line(const Pooling *original, int line, bool maximum, bool choosing) {
     const Pooling job = *original;
     const Slide *down = &job.window.y;
     const Slide *across = &job.window.x;
-    Range y = taps_inside(down, line % down->outputs);
-    int64_t input_line = (int64_t)(line / down->outputs) * down->inputs +
-                         line % down->outputs * down->stride - down->padding + y.first;
+    Cells cells = {.y = taps_inside(down, line % down->outputs), .scale = job.scale};
+    int64_t input_line =
+        (int64_t)(line / down->outputs) * down->inputs + first_input(down, line % down->outputs, cells.y);
     for (int output = 0; output < across->outputs; output++) {
-        Range x = taps_inside(across, output);
-        int64_t pixel = input_line * across->inputs + output * across->stride - across->padding + x.first;
-        const float *corner = job.from + pixel * job.channels;
-        int64_t at = ((int64_t)line * across->outputs + output) * job.channels;
+        cells.x = taps_inside(across, output);
+        cells.corner =
+            job.from + (input_line * across->inputs + first_input(across, output, cells.x)) * job.channels;
+        cells.at = ((int64_t)line * across->outputs + output) * job.channels;
+        if (!maximum && job.averages)
+            cells.scale = job.scale / (float)(cells.y.count * cells.x.count);
         int channel = 0;
+        for (; channel + BLOCK <= job.channels; channel += BLOCK)
+            pool_window(&job, cells, (Strip){channel, LANES, BLOCK_VECTORS}, maximum, choosing);
         for (; channel + LANES <= job.channels; channel += LANES)
-            pool_window(&job, corner, y, x, at, channel, LANES, maximum, choosing);
+            pool_window(&job, cells, (Strip){channel, LANES, 1}, maximum, choosing);
         if (channel < job.channels)
-            pool_window(&job, corner, y, x, at, channel, job.channels % LANES, maximum, choosing);
+            pool_window(&job, cells, (Strip){channel, job.channels % LANES, 1}, maximum, choosing);
     }
 }
 
@@ -71,67 +100,109 @@ static void pool_task(void *context, int task, int thread) {
             pool_line(job, line, false, false);
 }
 
-/* Adds each of some outputs to the input under one of its taps. */
-ALWAYS_INLINE void spread_tap(const float *pooled, const Choice *choices, ptrdiff_t pooled_step, int tap,
-                              float *to, ptrdiff_t to_step, int64_t count, int64_t width, bool add) {
-    for (int64_t output = 0; output < count; output++, to += to_step) {
-        lane value = lane_load_first(pooled + output * pooled_step, width);
-        if (choices)
-            value = lane_select(lane_load_shorts(choices + output * pooled_step, width) == tap, value,
-                                lane_of(0));
-        lane_store_first(to, add ? value + lane_load_first(to, width) : value, width);
+/* Some neighbouring outputs, and the inputs under one of their taps. */
+typedef struct {
+    const float *pooled;
+    const Choice *choices;
+    float *to;
+    ptrdiff_t pooled_step, to_step;
+    int64_t count;
+    int tap;
+    float scale;
+    bool add;
+} Spread;
+
+ALWAYS_INLINE void spread_tap(Spread spread, int64_t skip, int64_t width) {
+    float *to = spread.to + skip;
+    for (int64_t at = skip; at < spread.count * spread.pooled_step; at += spread.pooled_step) {
+        lane value = lane_load_first(spread.pooled + at, width);
+        value = spread.choices ? lane_select(lane_load_shorts(spread.choices + at, width) == spread.tap,
+                                             value, lane_of(0))
+                               : value * spread.scale;
+        lane_store_first(to, spread.add ? value + lane_load_first(to, width) : value, width);
+        to += spread.to_step;
+    }
+}
+
+/* How many outputs from this one on have as many taps inside the input as it has. */
+static int64_t equal_windows(const Slide *slide, int64_t output) {
+    int room = slide->inputs + slide->padding - (slide->taps - 1) * slide->dilation;
+    return taps_inside(slide, output).count < slide->taps ? 1 : divide_up(room, slide->stride) - output;
+}
+
+/* One line of outputs goes to the line of inputs under its tap `tap_y`. */
+ALWAYS_INLINE void spread_outputs(const Pooling *job, const Region *line, int output_y, int tap_y, bool add) {
+    const Slide *down = &job->window.y;
+    const Slide across = job->window.x;
+    int64_t first_output = ((int64_t)line->image * down->outputs + output_y) * across.outputs;
+    for (int tap_x = 0; tap_x < across.taps; tap_x++) {
+        Span targets = {line->x.count, tap_x * across.dilation - across.padding - line->x.first,
+                        across.stride, across.outputs};
+        for (Range left = span_inside(targets); left.count > 0;) {
+            int64_t at = (first_output + left.first) * job->channels + line->channels.first;
+            Spread spread = {job->from + at,
+                             job->choices ? job->choices + at : NULL,
+                             line->buffer + (targets.first + left.first * across.stride) * line->step,
+                             job->channels,
+                             across.stride * line->step,
+                             left.count,
+                             tap_y * across.taps + tap_x,
+                             job->scale,
+                             add};
+            if (job->averages) {
+                spread.count = MIN(left.count, equal_windows(&across, left.first));
+                spread.scale /=
+                    (float)(taps_inside(down, output_y).count * taps_inside(&across, left.first).count);
+            }
+            for (int64_t skip = 0; skip < line->channels.count; skip += LANES)
+                spread_tap(spread, skip, line->channels.count - skip);
+            left = (Range){left.first + spread.count, left.count - spread.count};
+        }
+    }
+}
+
+/* Whether windows cover the inputs before `end` exactly once. */
+static inline bool tiles_up_to(const Slide *slide, int end) {
+    return slide->taps == slide->stride && slide->dilation == 1 &&
+           end + slide->padding <= slide->outputs * slide->stride;
+}
+
+ALWAYS_INLINE void unpool_line(const Pooling *job, const Region *line) {
+    const Slide down = job->window.y;
+    bool tiled = tiles_up_to(&down, line->y.first + 1) && tiles_up_to(&job->window.x, job->window.x.inputs);
+    if (!tiled)
+        zero_pixels(line->buffer, line->x.count, line->step, line->channels.count);
+    int y = line->y.first + down.padding;
+    for (int output = MIN(y / down.stride, down.outputs - 1); output >= 0; output--) {
+        int distance = y - output * down.stride;
+        if (distance > (down.taps - 1) * down.dilation)
+            break;
+        if (down.dilation == 1 || distance % down.dilation == 0)
+            spread_outputs(job, line, output, down.dilation > 1 ? distance / down.dilation : distance,
+                           !tiled);
     }
 }
 
 void spread_line(const Window *window, const float *pooled, const Choice *choices, int channels,
                  const Region *line) {
-    const Slide down = window->y;
-    const Slide across = window->x;
-    int y = line->y.first + down.padding;
-    /* Where windows tile the input, each pixel is written exactly once. */
-    bool tiled = down.taps == down.stride && y < down.outputs * down.stride && across.taps == across.stride &&
-                 across.inputs + across.padding <= across.outputs * across.stride;
-    if (!tiled)
-        zero_pixels(line->buffer, line->x.count, line->step, line->channels.count);
-    for (int output_y = MIN(y / down.stride, down.outputs - 1);
-         output_y >= 0 && y - output_y * down.stride < down.taps; output_y--)
-        for (int tap_x = 0; tap_x < across.taps; tap_x++) {
-            Span targets = {line->x.count, tap_x - across.padding - line->x.first, across.stride,
-                            across.outputs};
-            Range outputs = span_inside(targets);
-            int tap = (y - output_y * down.stride) * across.taps + tap_x;
-            int64_t at = (((int64_t)line->image * down.outputs + output_y) * across.outputs + outputs.first) *
-                             channels +
-                         line->channels.first;
-            float *to = line->buffer + (targets.first + outputs.first * across.stride) * line->step;
-            for (int64_t skip = 0; skip < line->channels.count && outputs.count > 0; skip += LANES)
-                spread_tap(pooled + at + skip, choices ? choices + at + skip : NULL, channels, tap, to + skip,
-                           across.stride * line->step, outputs.count, line->channels.count - skip, !tiled);
-        }
+    unpool_line(&(Pooling){0, channels, *window, .scale = 1, .choices = (Choice *)choices, .from = pooled},
+                line);
 }
 
 static void unpool_task(void *context, int task, int thread) {
     (void)thread;
     const Work *work = context;
-    const Pooling *job = work->job;
-    int height = job->window.y.inputs;
-    int width = job->window.x.inputs;
-    int64_t floats = (int64_t)width * job->channels;
-    Range lines = range_part((int64_t)job->batch * height, 1, work->tasks, task);
-    for (int line = (int)lines.first; line < lines.first + lines.count; line++) {
-        float *to = job->to + line * floats;
-        spread_line(&job->window, job->from, job->choices, job->channels,
-                    &(Region){line / height,
-                              {height, line % height, 1, 1},
-                              {width, 0, 1, width},
-                              {0, job->channels},
-                              to,
-                              job->channels,
-                              0});
-        float scale = job->maximum ? 1 : job->scale;
-        for (int64_t at = 0; at < floats && scale != 1; at += LANES)
-            lane_store_first(to + at, lane_load_first(to + at, floats - at) * scale, floats - at);
-    }
+    const Pooling job = *work->job;
+    int height = job.window.y.inputs;
+    int width = job.window.x.inputs;
+    Range lines = range_part((int64_t)job.batch * height, 1, work->tasks, task);
+    for (int line = (int)lines.first; line < range_end(lines); line++)
+        unpool_line(&job, &(Region){line / height,
+                                    {height, line % height, 1, 1},
+                                    {width, 0, 1, width},
+                                    {0, job.channels},
+                                    job.to + (int64_t)line * width * job.channels,
+                                    job.channels});
 }
 
 static void run(Device *device, const Pooling *job, int height, Task *task) {
