@@ -2,8 +2,8 @@
 #include "base/clock.h"
 #include "cli/command.h"
 #include "cli/progress.h"
+#include "tasks/feed.h"
 #include "tasks/model_store.h"
-#include "tasks/task.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -71,7 +71,8 @@ static bool score(Model *model, Dataset *dataset, const Invocation *invocation, 
         return false;
     Evaluation evaluation;
     progress_start(0, job.split->count, invocation->quiet);
-    bool scored = model->task->evaluate(model, &job, &evaluation, error);
+    bool scored =
+        feed_check(model, job.loader, NULL, error) && model->task->evaluate(model, &job, &evaluation, error);
     progress_clear();
     loader_destroy(job.loader);
     if (!scored)
@@ -95,7 +96,9 @@ static int run(const Invocation *invocation, Error *error) {
     Model *model = model_load(invocation->operands[0], invocation->device, error);
     bool scorable =
         model && (net_has_loss(model->net) || FAIL(error, "the model has no loss to score it by"));
-    Dataset *dataset = scorable ? dataset_open(invocation->operands[1], error) : NULL;
+    Dataset *dataset = scorable ? feed_open_data(model->config, model->task != &classify_task,
+                                                 invocation->operands[1], error)
+                                : NULL;
     bool scored = dataset && score(model, dataset, invocation, error);
     dataset_close(dataset);
     model_destroy(model);

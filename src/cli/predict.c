@@ -21,41 +21,81 @@ typedef struct {
 static const Option flags_table[] = {
     INT_OPTION(PredictFlags, top, .fallback = 5, .min = 1,
                .help = "how many classes to show, the best first"),
-    TEXT_OPTION(PredictFlags, raw, .help = "folder for 0.npy: the net's output, with a row for each result"),
+    TEXT_OPTION(PredictFlags, raw,
+                .help = "folder for 0.npy, 1.npy, ...: the net's outputs, with a row for each result"),
     END_OPTIONS,
 };
 
 enum { MAX_LIST_BYTES = 1 << 30 };
+
+/* What --raw writes of one of the net's outputs. */
+typedef struct {
+    char *path;
+    bool is_input;
+    float *rows; /* one for each result, in PyTorch's order */
+} RawFile;
 
 typedef struct {
     const Model *model;
     const PredictFlags *flags;
     bool json;
     int results, failures;
-    char *raw_path; /* NULL without --raw */
-    bool raw_is_input;
-    float *raw; /* a row for each result, in PyTorch's order */
+    RawFile *raw;
+    int raw_count; /* 0 without --raw */
 } Output;
 
+static bool open_raw(Output *output, const char *folder, Error *error) {
+    for (int index = 0; index < net_output_count(output->model->net); index++) {
+        char *name = format_text("%d.npy", index);
+        APPEND(output->raw, output->raw_count, (RawFile){path_join(folder, name)});
+        free(name);
+    }
+    return folder_create(folder, error);
+}
+
 /* A failed input gets a row of NaN, so that rows and results stay in step. */
-static void keep_raw_row(Output *output, const Prediction *prediction) {
-    if (prediction->sample <= 0 && paths_are_same(prediction->path, output->raw_path))
-        output->raw_is_input = true;
-    int64_t count = shape_sample_count(net_output_shape(output->model->net));
-    output->raw = grow_by_one(output->raw, (size_t)output->results, (size_t)count * sizeof(float));
-    float *row = output->raw + output->results * count;
+static void keep_raw_row(Output *output, int index, const Prediction *prediction) {
+    RawFile *raw = &output->raw[index];
+    if (prediction->sample <= 0 && paths_are_same(prediction->path, raw->path))
+        raw->is_input = true;
+    int64_t count = shape_sample_count(net_output_at(output->model->net, index).shape);
+    raw->rows = grow_by_one(raw->rows, (size_t)output->results, (size_t)count * sizeof(float));
+    float *row = raw->rows + output->results * count;
     if (!prediction->problem)
-        model_read_output(output->model, prediction->row, row);
+        model_read_output(output->model, index, prediction->row, row);
     for (int64_t i = 0; prediction->problem && i < count; i++)
         row[i] = NAN;
 }
 
 static bool write_raw(const Output *output, Error *error) {
-    Shape shape = net_output_shape(output->model->net);
-    shape.sizes[0] = output->results;
-    if (output->raw_is_input)
-        return FAIL(error, "%s is one of the inputs; give --raw another folder", output->raw_path);
-    return npy_write(output->raw_path, shape, output->raw, error);
+    for (int index = 0; index < output->raw_count; index++) {
+        const RawFile *raw = &output->raw[index];
+        Shape shape = net_output_at(output->model->net, index).shape;
+        shape.sizes[0] = output->results;
+        if (raw->is_input)
+            return FAIL(error, "%s is one of the inputs; give --raw another folder", raw->path);
+        if (!npy_write(raw->path, shape, raw->rows, error))
+            return false;
+    }
+    return true;
+}
+
+/* Each output under its layer's name, or else its index. */
+static json_t *outputs_json(const Model *model, int row) {
+    json_t *outputs = json_object();
+    for (int index = 0; index < net_output_count(model->net); index++) {
+        NetOutput output = net_output_at(model->net, index);
+        char *name = output.name ? format_text("%s", output.name) : format_text("%d", output.layer);
+        json_object_set_new(outputs, name, output_json(model, index, row));
+        free(name);
+    }
+    return outputs;
+}
+
+static void print_values(const json_t *values) {
+    for (size_t i = 0; i < json_array_size(values); i++)
+        printf("%s %.7g", i ? "" : ":", json_real_value(json_array_get(values, i)));
+    putchar('\n');
 }
 
 static void print_as_text(const Prediction *prediction, const json_t *result) {
@@ -68,16 +108,19 @@ static void print_as_text(const Prediction *prediction, const json_t *result) {
         printf("%s %s %.1f%%", i ? "," : ":", json_string_value(json_object_get(class, "name")),
                100 * json_real_value(json_object_get(class, "score")));
     }
-    const json_t *values = json_object_get(result, "values");
-    for (size_t i = 0; i < json_array_size(values); i++)
-        printf("%s %.7g", i ? "" : ":", json_real_value(json_array_get(values, i)));
-    putchar('\n');
+    print_values(json_object_get(result, "values"));
+    const char *name = NULL;
+    json_t *values = NULL;
+    json_object_foreach(json_object_get(result, "outputs"), name, values) {
+        printf("  %s", name);
+        print_values(values);
+    }
 }
 
 static void handle_prediction(void *context, const Prediction *prediction) {
     Output *output = context;
-    if (output->flags->raw)
-        keep_raw_row(output, prediction);
+    for (int index = 0; index < output->raw_count; index++)
+        keep_raw_row(output, index, prediction);
     output->results++;
     json_t *result = json_pack("{s:o, s:o*}", "input", json_text(prediction->path), "sample",
                                prediction->sample >= 0 ? json_integer(prediction->sample) : NULL);
@@ -89,6 +132,8 @@ static void handle_prediction(void *context, const Prediction *prediction) {
     } else {
         PredictionSettings settings = {.top = output->flags->top};
         output->model->task->predict(output->model, prediction->row, &settings, result);
+        if (net_output_count(output->model->net) > 1)
+            json_object_set_new(result, "outputs", outputs_json(output->model, prediction->row));
     }
     if (output->json)
         print_json(json_incref(result));
@@ -130,12 +175,14 @@ static int run(const Invocation *invocation, Error *error) {
     const PredictFlags *flags = invocation->flags;
     Model *model = model_load(invocation->operands[0], invocation->device, error);
     Output output = {.model = model, .flags = flags, .json = invocation->json};
-    output.raw_path = flags->raw ? path_join(flags->raw, "0.npy") : NULL;
-    bool done = model && (!flags->raw || folder_create(flags->raw, error)) &&
+    bool done = model && (!flags->raw || open_raw(&output, flags->raw, error)) &&
                 predict_all(model, &output, invocation, error) &&
-                (!flags->raw || output.failures == output.results || write_raw(&output, error));
+                (output.failures == output.results || write_raw(&output, error));
+    for (int index = 0; index < output.raw_count; index++) {
+        free(output.raw[index].rows);
+        free(output.raw[index].path);
+    }
     free(output.raw);
-    free(output.raw_path);
     model_destroy(model);
     return done && output.failures == 0 ? STATUS_DONE : STATUS_FAILED;
 }

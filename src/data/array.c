@@ -84,3 +84,34 @@ bool array_read_values(const Npy *array, int sample, Shape input, float *values,
     return all_finite(values, count) ||
            FAIL(error, "%s[%d]: the sample holds NaN or infinity", array->path, sample);
 }
+
+static bool holds_class_numbers(const Npy *array, Shape targets) {
+    int64_t count = shape_sample_count(targets);
+    return npy_sample_count(array) == 1 && count > 1 && count == shape_channels(targets);
+}
+
+bool array_fits_targets(const Npy *array, Shape targets) {
+    return array_fits(array, targets) || holds_class_numbers(array, targets);
+}
+
+bool array_read_targets(const Npy *array, int sample, Shape targets, float *values, Error *error) {
+    if (!holds_class_numbers(array, targets))
+        return array_read_values(array, sample, targets, values, error);
+    int classes = shape_channels(targets);
+    float number = 0;
+    npy_read_floats(array, sample, &number);
+    if (!(number >= 0 && number < (float)classes && number == floorf(number)))
+        return FAIL(
+            error,
+            "%s[%d]: the loss takes %d values for each sample, or a class number below that, and this is %g",
+            array->path, sample, classes, number);
+    memset(values, 0, (size_t)classes * sizeof *values);
+    values[(int)number] = 1;
+    return true;
+}
+
+char *array_sibling_path(const char *path, const char *name) {
+    const char *file = basename(path);
+    return *file == 'x' || *file == 'X' ? format_text("%.*s%s%s", (int)(file - path), path, name, file + 1)
+                                        : NULL;
+}

@@ -16,3 +16,10 @@ bool array_read_picture(const Npy *array, int sample, Image *picture, Error *err
 bool array_fits(const Npy *array, Shape input);
 /* Gives them in nnc's element order, and refuses any that is not finite. */
 bool array_read_values(const Npy *array, int sample, Shape input, float *values, Error *error);
+
+/* The same two for a loss's targets. Where those are a flat list, one class number may stand for them. */
+bool array_fits_targets(const Npy *array, Shape targets);
+bool array_read_targets(const Npy *array, int sample, Shape targets, float *values, Error *error);
+
+/* For DIR/x_test.npy, DIR/NAME_test.npy. NULL unless the file's name starts with x. The caller frees it. */
+char *array_sibling_path(const char *path, const char *name);

@@ -6,6 +6,8 @@
 #include "data/layout.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
 
 /* The first that recognises a folder reads it. */
 static const Layout *const layouts[] = {&arrays_layout, &idx_layout, &cifar_layout, &class_folders_layout};
@@ -65,6 +67,25 @@ static bool unwrap(Folder *folder, Error *error) {
     return true;
 }
 
+/* Of some rows of the named arrays. As in the fingerprint, the test split is left out. */
+static uint64_t arrays_checksum(const Dataset *dataset) {
+    enum { ROWS = 64 };
+    uLong checksum = 0;
+    for (const NamedArray *named = dataset->arrays; named < dataset->arrays + dataset->array_count; named++)
+        for (const Npy *array = named->of_source; array < named->of_source + SPLIT_TEST; array++) {
+            if (!array->items)
+                continue;
+            size_t count = (size_t)npy_sample_count(array);
+            float *values = allocate(count, sizeof *values);
+            for (int64_t row = 0; row < array->sizes[0]; row += divide_up(array->sizes[0], ROWS)) {
+                npy_read_floats(array, (int)row, values);
+                checksum = crc32_z(checksum, (const Bytef *)values, count * sizeof *values);
+            }
+            free(values);
+        }
+    return checksum;
+}
+
 static bool read_folder(Dataset *dataset, const Folder *folder, Error *error) {
     const Layout *layout = recognise(folder);
     if (!layout)
@@ -74,10 +95,13 @@ static bool read_folder(Dataset *dataset, const Folder *folder, Error *error) {
             ".bin files, or x_train.npy with y_train.npy%s",
             folder_match(folder, "*.npz") ? " (unzip an .npz file to get those)" : "");
     dataset->layout = layout->name;
-    if (!layout->read(dataset, folder, error) || !dataset_read_names(dataset, folder, error) ||
-        !dataset_settle_classes(dataset, error))
+    dataset->unlabelled &= layout == &arrays_layout;
+    if (!layout->read(dataset, folder, error))
         return false;
-    dataset->fingerprint = dataset_fingerprint(dataset, folder->path);
+    if (!dataset->unlabelled &&
+        (!dataset_read_names(dataset, folder, error) || !dataset_settle_classes(dataset, error)))
+        return false;
+    dataset->fingerprint = dataset_fingerprint(dataset, folder->path) ^ arrays_checksum(dataset);
     return true;
 }
 
@@ -103,8 +127,16 @@ static bool read_dataset(Dataset *dataset, Error *error) {
 }
 
 Dataset *dataset_open(const char *path, Error *error) {
+    return dataset_open_for(path, &(ArrayRequest){0}, error);
+}
+
+Dataset *dataset_open_for(const char *path, const ArrayRequest *request, Error *error) {
     Dataset *dataset = allocate(1, sizeof *dataset);
     dataset->path = format_text("%s", path);
+    dataset->unlabelled = request->unlabelled;
+    for (int i = 0; i < request->names.count; i++)
+        APPEND(dataset->arrays, dataset->array_count,
+               (NamedArray){format_text("%s", request->names.items[i])});
     if (read_dataset(dataset, error))
         return dataset;
     dataset_close(dataset);
@@ -117,10 +149,30 @@ void dataset_close(Dataset *dataset) {
     for (int split = 0; split < SPLIT_COUNT; split++) {
         free(dataset->splits[split].samples);
         source_destroy(dataset->sources[split]);
+        for (int i = 0; i < dataset->array_count; i++)
+            npy_close(&dataset->arrays[i].of_source[split]);
     }
+    for (int i = 0; i < dataset->array_count; i++)
+        free(dataset->arrays[i].name);
+    free(dataset->arrays);
     names_free(&dataset->classes);
     free(dataset->path);
     free(dataset);
+}
+
+const NamedArray *dataset_find_array(const Dataset *dataset, const char *name) {
+    for (const NamedArray *array = dataset->arrays; array < dataset->arrays + dataset->array_count; array++)
+        for (int split = 0; split < SPLIT_COUNT; split++)
+            if (array->of_source[split].items && strcmp(array->name, name) == 0)
+                return array;
+    return NULL;
+}
+
+const Npy *dataset_array_of(const Dataset *dataset, const NamedArray *array, const Sample *sample) {
+    for (int split = 0; array && split < SPLIT_COUNT; split++)
+        if (dataset->sources[split] == sample->source && array->of_source[split].items)
+            return &array->of_source[split];
+    return NULL;
 }
 
 /* Walks the samples in a random order, and takes each while its class's quota lasts. */
@@ -144,7 +196,7 @@ void dataset_hold_out(Dataset *dataset, const DataSettings *settings) {
     Split *train = &dataset->splits[SPLIT_TRAIN], *validation = &dataset->splits[SPLIT_VALIDATION];
     if (validation->count > 0)
         return;
-    bool *chosen = choose_held_out(train, dataset->classes.count, settings);
+    bool *chosen = choose_held_out(train, MAX(dataset->classes.count, 1), settings);
     int kept = 0;
     for (int i = 0; i < train->count; i++)
         if (chosen[i])
@@ -157,7 +209,9 @@ void dataset_hold_out(Dataset *dataset, const DataSettings *settings) {
 }
 
 char *dataset_text(const Dataset *dataset) {
-    char *text = format_text("%s, %d classes:", dataset->layout, dataset->classes.count);
+    char *text = dataset->unlabelled
+                     ? format_text("%s:", dataset->layout)
+                     : format_text("%s, %d classes:", dataset->layout, dataset->classes.count);
     const char *separator = "";
     for (int split = 0; split < SPLIT_COUNT; split++) {
         if (dataset->splits[split].count == 0)

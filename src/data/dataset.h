@@ -1,5 +1,5 @@
 /*
- * A labelled data set on disk, in whichever layout it came:
+ * A data set on disk, in whichever layout it came:
  *
  *     dataset_open -> [dataset_adopt_classes] -> dataset_hold_out -> loaders
  */
@@ -38,22 +38,44 @@ typedef struct {
     int count; /* 0 if there is no such split */
 } Split;
 
+/* Values that go with each sample of array data, from NAME_train.npy and so on. */
+typedef struct {
+    char *name;
+    Npy of_source[SPLIT_COUNT]; /* without items where there is no such file */
+} NamedArray;
+
 typedef struct {
     char *path;
     const char *layout; /* such as "class folders" */
     Names classes;
     int least_classes; /* as one-hot rows show, whichever labels occur */
     bool numbered;     /* the data does not name its classes, so they are called "0", "1", ... */
+    bool unlabelled;   /* it has no classes, and every label is 0; its y, if any, is a named array */
     bool unsplit;      /* it came in one piece, which is the training split */
     bool held_out;     /* dataset_hold_out made the validation split */
     Split splits[SPLIT_COUNT];
     Source *sources[SPLIT_COUNT];
+    NamedArray *arrays;
+    int array_count;
     uint64_t fingerprint; /* of names, labels and some of the content; the same wherever the data is moved */
 } Dataset;
 
 /* At least one split has samples, but not always the training split. */
 Dataset *dataset_open(const char *path, Error *error);
 void dataset_close(Dataset *dataset);
+
+/* What a net asks of array data. Other layouts ignore it. */
+typedef struct {
+    Names names; /* of the further arrays to open, if they are there */
+    bool unlabelled;
+} ArrayRequest;
+
+Dataset *dataset_open_for(const char *path, const ArrayRequest *request, Error *error);
+
+/* NULL if no split has an array of that name. */
+const NamedArray *dataset_find_array(const Dataset *dataset, const char *name);
+/* The file in which the sample's index gives its values, or NULL. */
+const Npy *dataset_array_of(const Dataset *dataset, const NamedArray *array, const Sample *sample);
 
 /*
  * The input that suits the data, for a batch of one: an image shape (the median size of some of the

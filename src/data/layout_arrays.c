@@ -1,4 +1,5 @@
-/* x_train.npy and y_train.npy, and likewise for val and test; or just x.npy and y.npy. */
+/* x_train.npy and y_train.npy, and likewise for val and test; or just x.npy and y.npy. Further arrays are
+ * named in the same way. */
 #include "data/layout.h"
 
 #include "base/memory.h"
@@ -16,15 +17,16 @@ static const struct {
     {"_validation", SPLIT_VALIDATION}, {"_test", SPLIT_TEST},
 };
 
-static const char *find_array(const Folder *folder, char letter, const char *suffix) {
-    char name[32];
-    snprintf(name, sizeof name, "%c%s.npy", letter, suffix);
-    return folder_match(folder, name);
+static const char *find_array(const Folder *folder, const char *name, const char *suffix) {
+    char *pattern = format_text("%s%s.npy", name, suffix);
+    const char *found = folder_match(folder, pattern);
+    free(pattern);
+    return found;
 }
 
 static bool recognises(const Folder *folder) {
     for (int i = 0; i < COUNT_OF(spellings); i++)
-        if (find_array(folder, 'x', spellings[i].suffix))
+        if (find_array(folder, "x", spellings[i].suffix))
             return true;
     return false;
 }
@@ -47,27 +49,47 @@ static bool check_alike(const Dataset *dataset, const Npy *array, Error *error) 
     return true;
 }
 
-static bool read_pair(Dataset *dataset, SplitKind split, const Folder *folder, const char *x, const char *y,
-                      Error *error) {
+static bool open_named_arrays(Dataset *dataset, SplitKind split, const Folder *folder, const char *suffix,
+                              Error *error) {
+    const Npy *samples = &dataset->sources[split]->array;
+    for (NamedArray *named = dataset->arrays; named < dataset->arrays + dataset->array_count; named++) {
+        const char *file = find_array(folder, named->name, suffix);
+        Npy *array = &named->of_source[split];
+        if (file && !open_array(array, folder, file, error))
+            return false;
+        if (file && array->sizes[0] != samples->sizes[0])
+            return FAIL_AT(error, ((Place){array->path, 0}), "it has %d rows, but %s has %d samples",
+                           array->sizes[0], samples->path, samples->sizes[0]);
+    }
+    return true;
+}
+
+static bool read_split(Dataset *dataset, SplitKind split, const Folder *folder, const char *suffix,
+                       Error *error) {
     Npy *samples = &dataset_source(dataset, split)->array, labels = {0};
-    bool ok = open_array(samples, folder, x, error) && check_alike(dataset, samples, error) &&
-              open_array(&labels, folder, y, error) && dataset_label_array(dataset, split, &labels, error);
+    if (!open_array(samples, folder, find_array(folder, "x", suffix), error) ||
+        !check_alike(dataset, samples, error) || !open_named_arrays(dataset, split, folder, suffix, error))
+        return false;
+    for (int sample = 0; dataset->unlabelled && sample < samples->sizes[0]; sample++)
+        dataset_add_sample(dataset, split, 0);
+    bool ok = dataset->unlabelled || (open_array(&labels, folder, find_array(folder, "y", suffix), error) &&
+                                      dataset_label_array(dataset, split, &labels, error));
     npy_close(&labels);
     return ok;
 }
 
 static bool read_arrays(Dataset *dataset, const Folder *folder, Error *error) {
     for (int i = 0; i < COUNT_OF(spellings); i++) {
-        const char *suffix = spellings[i].suffix, *x = find_array(folder, 'x', suffix);
-        const char *y = find_array(folder, 'y', suffix);
+        const char *suffix = spellings[i].suffix, *x = find_array(folder, "x", suffix);
+        const char *y = find_array(folder, "y", suffix);
         SplitKind split = spellings[i].split;
         if (!x)
             continue;
         if (dataset->sources[split]) {
             notice("%s: %s is left out, in favour of %s", folder->path, x,
                    dataset->sources[split]->array.path);
-        } else if (y) {
-            if (!read_pair(dataset, split, folder, x, y, error))
+        } else if (y || (dataset->unlabelled && !dataset_find_array(dataset, "y"))) {
+            if (!read_split(dataset, split, folder, suffix, error))
                 return false;
             dataset->unsplit = *suffix == '\0';
         } else if (split == SPLIT_TEST && dataset->sources[SPLIT_TRAIN]) {

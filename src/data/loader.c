@@ -67,7 +67,7 @@ static Loader *loader_create(const LoaderSetup *setup, const Augmentation *augme
 
 static bool check_trainable(const LoaderSetup *setup, Error *error) {
     const Dataset *dataset = setup->dataset;
-    if (dataset->classes.count < 2)
+    if (dataset->classes.count == 1)
         return FAIL_AT(error, ((Place){dataset->path, 0}),
                        "there is only the class '%s'; training needs at least two",
                        dataset->classes.items[0]);
@@ -108,6 +108,14 @@ void loader_destroy(Loader *loader) {
     pages_release(&loader->scratch);
     pipeline_close(&loader->pipeline);
     free(loader);
+}
+
+const Dataset *loader_dataset(const Loader *loader) {
+    return loader->dataset;
+}
+
+const Split *loader_split(const Loader *loader) {
+    return loader->pipeline.split;
 }
 
 static Random stream(const Loader *loader, RandomUse use, int64_t index) {

@@ -30,6 +30,9 @@ Loader *loader_for_evaluation(const LoaderSetup *setup, bool skip_unreadable, Er
 
 void loader_destroy(Loader *loader);
 
+const Dataset *loader_dataset(const Loader *loader);
+const Split *loader_split(const Loader *loader);
+
 typedef struct {
     float *inputs;  /* net_input() */
     float *targets; /* net_targets(), or NULL: gets a distribution over the data set's classes in each row */

@@ -88,6 +88,9 @@ NetInput net_input_at(const Net *net, int index);
 int net_output_count(const Net *net);
 NetOutput net_output_at(const Net *net, int index);
 
+/* The weighted sum of one sample's losses. */
+double net_total_loss(const Net *net, int row);
+
 /* Short for the first input and the last output. */
 Shape net_input_shape(const Net *net);
 Shape net_output_shape(const Net *net);

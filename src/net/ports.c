@@ -88,6 +88,15 @@ NetOutput net_output_at(const Net *net, int index) {
     };
 }
 
+double net_total_loss(const Net *net, int row) {
+    double total = 0;
+    for (const Output *output = net->outputs; output < net->outputs + net->output_count; output++) {
+        const float *losses = arena_address(&net->arena, output->losses);
+        total += losses ? (double)output->layer->common.loss_weight * losses[row] : 0;
+    }
+    return total;
+}
+
 static NetOutput last_output(const Net *net) {
     return net_output_at(net, net->output_count - 1);
 }

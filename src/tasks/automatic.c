@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 enum { STAND_IN_SIZE = 224, STAND_IN_CHANNELS = 3, STAND_IN_CLASSES = 10 };
@@ -99,23 +100,52 @@ static bool resolve_input(Section *net, const Dataset *dataset, int max_size, Er
     return true;
 }
 
-static void resolve_classes(Config *config, const Dataset *dataset) {
-    bool used = false;
+static const Entry *first_use_of_classes(const Config *config) {
+    for (const Section *layer = config->sections + 1; layer < config->sections + config->section_count;
+         layer++)
+        for (int i = 0; i < COUNT_OF(HEAD_KEYS); i++)
+            if (says(section_find(layer, HEAD_KEYS[i]), "classes"))
+                return section_find(layer, HEAD_KEYS[i]);
+    return NULL;
+}
+
+/* Darknet's classifiers end in [softmax] and [cost]. */
+static bool ends_like_a_classifier(const Config *config) {
+    const Section *last = &config->sections[config->section_count - 1];
+    return strcmp(last->type, "cost") != 0 || strcmp(last[-1].type, "softmax") == 0 ||
+           strcmp(last[-1].type, "soft") == 0;
+}
+
+bool automatic_wants_labels(const Config *config) {
+    ModelSettings settings;
+    Error reported_later;
+    if (section_find(&config->sections[0], "labels"))
+        return !options_read(&config->sections[0], model_options, &settings, &reported_later) ||
+               settings.labels;
+    return ends_like_a_classifier(config) || first_use_of_classes(config);
+}
+
+static bool resolve_classes(Config *config, const Dataset *dataset, Error *error) {
+    const Entry *use = first_use_of_classes(config);
+    if (!use)
+        return true;
+    if (dataset && dataset->unlabelled)
+        return FAIL_AT(error, use->place, "with labels=0 the data has no classes; give %s a number",
+                       use->key);
+    if (!dataset)
+        notice("with no data to go by, there are taken to be %d classes", STAND_IN_CLASSES);
+    if (!ends_like_a_classifier(config)) /* the word that tells is about to go */
+        set_if_absent(&config->sections[0], "labels", 1);
     for (Section *layer = config->sections + 1; layer < config->sections + config->section_count; layer++)
         for (int i = 0; i < COUNT_OF(HEAD_KEYS); i++)
-            if (says(section_find(layer, HEAD_KEYS[i]), "classes")) {
+            if (says(section_find(layer, HEAD_KEYS[i]), "classes"))
                 set_number(layer, HEAD_KEYS[i], dataset ? dataset->classes.count : STAND_IN_CLASSES);
-                used = true;
-            }
-    if (used && !dataset)
-        notice("with no data to go by, there are taken to be %d classes", STAND_IN_CLASSES);
+    return true;
 }
 
 bool automatic_resolve(Config *config, const Dataset *dataset, int max_size, Error *error) {
-    if (!resolve_input(&config->sections[0], dataset, max_size, error))
-        return false;
-    resolve_classes(config, dataset);
-    return true;
+    return resolve_input(&config->sections[0], dataset, max_size, error) &&
+           resolve_classes(config, dataset, error);
 }
 
 void automatic_resolve_pictures(Model *model, const Dataset *dataset) {
@@ -168,6 +198,6 @@ void automatic_inherit(Config *config, const Model *source) {
     const Entry *size = NULL, *source_size = head_size_entry(source->config);
     Section *head = find_head(config, &size);
     bool counts_classes = source_size && strtol(source_size->value, NULL, 10) == source->classes.count;
-    if (head && counts_classes && !entry_is_override(size))
+    if (head && counts_classes && !entry_is_override(size) && automatic_wants_labels(config))
         section_set(head, size->key, "classes", size->place);
 }

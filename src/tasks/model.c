@@ -12,6 +12,9 @@ const Option model_options[] = {
                .help = "cap on a width and height that follow from the data"),
     FLOAT_OPTION(ModelSettings, label_smooth_eps, .min = 0, .max = 1,
                  .help = "share of each training target that goes to the other classes"),
+    FLAG_OPTION(ModelSettings, labels,
+                .fallback_help = "1, or 0 if a [cost] ends the net and nothing in it speaks of classes",
+                .help = "whether y.npy holds class labels, or else values for the net to give"),
     END_OPTIONS,
 };
 
@@ -23,15 +26,56 @@ static char *storable_name(const char *name) {
     return spelled;
 }
 
+static bool check_inputs(const Model *model, int batch, Error *error) {
+    for (int i = 1; i < net_input_count(model->net); i++) {
+        NetInput input = net_input_at(model->net, i);
+        if (!input.name || shape_batch(input.shape) != batch)
+            return FAIL_AT(error, model->config->sections[input.layer + 1].place,
+                           "data for a further input comes from NAME_train.npy, a row for each sample; give "
+                           "this [input] a name= and no batch=");
+    }
+    return true;
+}
+
+/* An output before the last may be one row that all samples share, such as prior boxes. */
+static bool check_outputs(const Model *model, int batch, const Shape *alone, Error *error) {
+    for (int i = 0, count = net_output_count(model->net); i < count; i++) {
+        NetOutput output = net_output_at(model->net, i);
+        bool is_common = shape_batch(output.shape) == 1 && i < count - 1 && !output.is_loss;
+        if ((shape_batch(output.shape) != batch && !is_common) ||
+            shape_sample_count(output.shape) != shape_count(alone[i]) ||
+            (output.is_loss && shape_batch(output.target_shape) != batch))
+            return FAIL_AT(error, model->config->sections[output.layer + 1].place,
+                           "the net's output does not have a row for each sample; keep the batch on axis 0");
+    }
+    return true;
+}
+
+/* Data comes and results go a sample at a time. It starts and ends with the net set up for a batch of one. */
+static bool check_rows(const Model *model, Error *error) {
+    Shape *alone = allocate((size_t)net_output_count(model->net), sizeof *alone);
+    for (int i = 0; i < net_output_count(model->net); i++)
+        alone[i] = net_output_at(model->net, i).shape;
+    size_t bytes;
+    bool has_rows = true;
+    for (int batch = 2; has_rows && batch > 0; batch--)
+        has_rows = net_measure(model->net, NET_PREDICT, batch, &bytes, error) &&
+                   check_inputs(model, batch, error) && check_outputs(model, batch, alone, error);
+    free(alone);
+    return has_rows;
+}
+
 bool model_build(Model *model, Device *device, Error *error) {
     const Section *section = &model->config->sections[0];
     model->net = net_create(model->config, device, error);
     if (!model->net)
         return false;
-    model->task = net_has_loss(model->net) ? &classify_task : &plain_task;
+    bool meets_data = model->file || model->data_fingerprint;
+    bool has_classes = model->classes.count > 0 || automatic_wants_labels(model->config);
+    model->task = net_has_loss(model->net) && has_classes ? &classify_task : &plain_task;
     return options_read(section, model_options, &model->settings, error) &&
            preprocessing_read(&model->preprocessing, section, net_input_shape(model->net), error) &&
-           model->task->check(model, error);
+           (!meets_data || check_rows(model, error)) && model->task->check(model, error);
 }
 
 Model *model_create(Config *config, const Dataset *dataset, Device *device, Error *error) {
@@ -64,13 +108,16 @@ void model_destroy(Model *model) {
     free(model);
 }
 
-void model_read_output(const Model *model, int row, float *values) {
-    Shape shape = net_output_shape(model->net);
-    shape.sizes[0] = 1;
-    tensor_to_pytorch(shape, net_output(model->net) + row * shape_count(shape), values);
+void model_read_output(const Model *model, int output, int row, float *values) {
+    NetOutput port = net_output_at(model->net, output);
+    const float *stored = port.values + row % shape_batch(port.shape) * shape_sample_count(port.shape);
+    port.shape.sizes[0] = 1;
+    tensor_to_pytorch(port.shape, stored, values);
 }
 
 bool model_match_classes(const Model *model, Dataset *dataset, Error *error) {
+    if (model->task != &classify_task)
+        return true;
     for (char **name = dataset->classes.items; name < dataset->classes.items + dataset->classes.count;
          name++) {
         char *spelled = storable_name(*name);

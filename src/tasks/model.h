@@ -9,6 +9,7 @@
 typedef struct {
     int max_size;
     float label_smooth_eps;
+    bool labels;
 } ModelSettings;
 
 /* The [net] keys of those names. */
@@ -19,7 +20,7 @@ typedef struct TaskType TaskType;
 typedef struct {
     Config *config; /* with the automatic values written in; it is saved as it stands */
     ModelSettings settings;
-    Names classes; /* none when there was no data */
+    Names classes; /* none when there was no data, or it had no labels */
     Preprocessing preprocessing;
     uint64_t data_fingerprint; /* of the set that it learns from */
     const TaskType *task;
@@ -42,8 +43,8 @@ Model *model_start(Config *config, const Dataset *dataset, const char *weights, 
 
 void model_destroy(Model *model);
 
-/* Copies one row of the net's output, in PyTorch's order. */
-void model_read_output(const Model *model, int row, float *values);
+/* Copies one row of one of the net's outputs, in PyTorch's order. */
+void model_read_output(const Model *model, int output, int row, float *values);
 
 /* Renumbers the data's labels to match the model's classes. */
 bool model_match_classes(const Model *model, Dataset *dataset, Error *error);

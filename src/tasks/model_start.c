@@ -4,13 +4,28 @@
 
 #include <string.h>
 
-/* The layer with the last weight, or -1. */
-static int head_layer(const Model *model) {
+/* The layer with the last weight up to this layer, or -1. */
+static int head_before(const Model *model, int layer) {
     const Parameters *parameters = net_parameters(model->net);
     for (int i = parameters->count - 1; i >= 0; i--)
-        if (parameters->list[i].role == PARAMETER_WEIGHT)
+        if (parameters->list[i].role == PARAMETER_WEIGHT && parameters->list[i].layer <= layer)
             return parameters->list[i].layer;
     return -1;
+}
+
+static int head_layer(const Model *model) {
+    return head_before(model, net_layer_count(model->net));
+}
+
+/* The net's head, or that of an earlier loss over the same classes. */
+static bool is_head(const Model *model, int layer) {
+    for (int i = 0; i < net_output_count(model->net); i++) {
+        NetOutput output = net_output_at(model->net, i);
+        if (output.is_loss && shape_sample_count(output.target_shape) == model->classes.count &&
+            head_before(model, output.layer) == layer)
+            return true;
+    }
+    return layer == head_layer(model);
 }
 
 static bool same_classes(const Names *a, const Names *b) {
@@ -29,10 +44,10 @@ static bool has_parameter(const Model *model, const char *name) {
 }
 
 /* Weights that would be dropped in silence mean that the cfg is not the one the user had in mind. */
-static bool check_all_used(const Model *model, const Model *source, int dropped_layer, Error *error) {
+static bool check_all_used(const Model *model, const Model *source, bool reset, Error *error) {
     const Parameters *offered = net_parameters(source->net);
     for (const Parameter *parameter = offered->list; parameter < offered->list + offered->count; parameter++)
-        if (parameter->layer != dropped_layer && !has_parameter(model, parameter->name))
+        if (!(reset && is_head(source, parameter->layer)) && !has_parameter(model, parameter->name))
             return FAIL(error, "%s has the tensor '%s', for which %s has no place; use that model's cfg",
                         safetensors_path(source->file), parameter->name, model->config->file);
     return true;
@@ -40,11 +55,10 @@ static bool check_all_used(const Model *model, const Model *source, int dropped_
 
 static bool adopt_weights(Model *model, const Model *source, Error *error) {
     bool reset = !same_classes(&model->classes, &source->classes);
-    int fresh_layer = reset ? head_layer(model) : -1;
     const Parameters *parameters = net_parameters(model->net);
     for (int i = 0; i < parameters->count; i++) {
         const Parameter *parameter = &parameters->list[i];
-        if (parameter->layer == fresh_layer)
+        if (reset && is_head(model, parameter->layer))
             continue;
         const float *stored = model_find_tensor(source->file, "", parameter, error);
         if (!stored)
@@ -52,11 +66,12 @@ static bool adopt_weights(Model *model, const Model *source, Error *error) {
                            "the weights do not fit this layer: %s", error->message);
         parameter_from_pytorch(parameter, stored, parameters->values);
     }
-    if (!check_all_used(model, source, reset ? head_layer(source) : -1, error))
+    if (!check_all_used(model, source, reset, error))
         return false;
     if (reset)
         notice("%s was trained on %d other classes, so the head (layer %d) starts afresh for these %d",
-               safetensors_path(source->file), source->classes.count, fresh_layer, model->classes.count);
+               safetensors_path(source->file), source->classes.count, head_layer(model),
+               model->classes.count);
     return true;
 }
 

@@ -1,9 +1,6 @@
-/* A net without a loss has no task: its output is plain values. It can only predict. */
-#include "base/memory.h"
-#include "formats/json.h"
-#include "tasks/task.h"
-
-#include <stdlib.h>
+/* Nets whose output is plain values. With a loss they learn to give those of arrays; without, they only
+ * predict. */
+#include "tasks/feed.h"
 
 static bool check(const Model *model, Error *error) {
     (void)model;
@@ -11,16 +8,20 @@ static bool check(const Model *model, Error *error) {
     return true;
 }
 
-static void predict(const Model *model, int row, const PredictionSettings *settings, json_t *result) {
-    (void)settings;
-    int64_t count = shape_sample_count(net_output_shape(model->net));
-    float *values = allocate((size_t)count, sizeof *values);
-    model_read_output(model, row, values);
-    json_t *list = json_array();
-    for (int64_t i = 0; i < count; i++)
-        json_array_append_new(list, json_measure(values[i]));
-    json_object_set_new(result, "values", list);
-    free(values);
+static bool evaluate(Model *model, const EvaluationSetup *setup, Evaluation *evaluation, Error *error) {
+    *evaluation = (Evaluation){0};
+    return feed_evaluate(model, setup, NULL, evaluation, error);
 }
 
-const TaskType plain_task = {.check = check, .predict = predict};
+static void predict(const Model *model, int row, const PredictionSettings *settings, json_t *result) {
+    (void)settings;
+    json_object_set_new(result, "values", output_json(model, net_output_count(model->net) - 1, row));
+}
+
+const TaskType plain_task = {
+    .check = check,
+    .fill_batch = feed_fill_batch,
+    .invent_targets = feed_invent_targets,
+    .evaluate = evaluate,
+    .predict = predict,
+};

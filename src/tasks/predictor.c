@@ -3,6 +3,8 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "data/array.h"
+#include "tasks/feed.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,9 +12,9 @@
 /* One row of the next batch. */
 typedef struct {
     char *path;
-    Npy array; /* shared by its samples; unused for an image */
+    Npy *arrays; /* one for each of the net's inputs, shared by their samples; NULL for an image */
     int sample;
-    bool closes_array, failed;
+    bool closes_arrays, failed;
     Error problem;
 } Slot;
 
@@ -32,11 +34,17 @@ Predictor *predictor_create(Model *model, Pool *pool, int batch, PredictionHandl
     return predictor;
 }
 
+static void close_arrays(const Predictor *predictor, Npy *arrays) {
+    for (int input = 0; input < net_input_count(predictor->model->net); input++)
+        npy_close(&arrays[input]);
+    free(arrays);
+}
+
 static void clear_slots(Predictor *predictor) {
     for (Slot *slot = predictor->slots; slot < predictor->slots + predictor->queued; slot++) {
         free(slot->path);
-        if (slot->closes_array)
-            npy_close(&slot->array);
+        if (slot->closes_arrays)
+            close_arrays(predictor, slot->arrays);
     }
     predictor->queued = 0;
 }
@@ -47,26 +55,46 @@ void predictor_destroy(Predictor *predictor) {
     free(predictor);
 }
 
+static bool read_slot(const Model *model, const Slot *slot, int row, Error *error) {
+    const Preprocessing *preprocessing = &model->preprocessing;
+    float *first = net_input(model->net) + row * shape_sample_count(preprocessing->input);
+    int inputs = net_input_count(model->net);
+    if (!slot->arrays && inputs > 1)
+        return FAIL_AT(error, ((Place){slot->path, 0}), "the net has %d inputs, so it takes only .npy arrays",
+                       inputs);
+    if (!slot->arrays)
+        return preprocess_file(preprocessing, slot->path, first, error);
+    bool read = preprocess_array(preprocessing, slot->arrays, slot->sample, first, error);
+    for (int input = 1; read && input < inputs; input++)
+        read = feed_read_input(model, input, &slot->arrays[input], slot->sample, row, error);
+    return read;
+}
+
 static void load_slot(void *context, int row, int thread) {
     (void)thread;
     Predictor *predictor = context;
     Slot *slot = &predictor->slots[row];
-    const Preprocessing *preprocessing = &predictor->model->preprocessing;
-    int64_t count = shape_sample_count(preprocessing->input);
-    float *input = net_input(predictor->model->net) + row * count;
-    if (!slot->failed)
-        slot->failed = slot->sample < 0 ? !preprocess_file(preprocessing, slot->path, input, &slot->problem)
-                                        : !preprocess_array(preprocessing, &slot->array, slot->sample, input,
-                                                            &slot->problem);
-    if (slot->failed)
-        memset(input, 0, (size_t)count * sizeof *input);
+    slot->failed = slot->failed || !read_slot(predictor->model, slot, row, &slot->problem);
+    for (int index = 0; slot->failed && index < net_input_count(predictor->model->net); index++) {
+        NetInput input = net_input_at(predictor->model->net, index);
+        int64_t count = shape_sample_count(input.shape);
+        memset(input.values + row * count, 0, (size_t)count * sizeof(float));
+    }
+}
+
+static bool outputs_are_finite(const Net *net, int row) {
+    bool finite = true;
+    for (int index = 0; index < net_output_count(net); index++) {
+        NetOutput output = net_output_at(net, index);
+        int64_t count = shape_sample_count(output.shape);
+        finite &= all_finite(output.values + row % shape_batch(output.shape) * count, count);
+    }
+    return finite;
 }
 
 static void hand_over(Predictor *predictor, int row) {
     Slot *slot = &predictor->slots[row];
-    const Net *net = predictor->model->net;
-    int64_t count = shape_sample_count(net_output_shape(net));
-    if (!slot->failed && !all_finite(net_output(net) + row * count, count)) {
+    if (!slot->failed && !outputs_are_finite(predictor->model->net, row)) {
         slot->failed = true;
         error_set(&slot->problem, (Place){slot->path, 0}, "the net's output is not finite");
     }
@@ -95,20 +123,45 @@ static bool enqueue(Predictor *predictor, const char *path, const Slot *slot, Er
     return predictor->queued < predictor->capacity || predictor_flush(predictor, error);
 }
 
+static bool open_further_array(const Model *model, int input, Npy *arrays, Error *error) {
+    const char *name = net_input_at(model->net, input).name;
+    char *path = array_sibling_path(arrays->path, name);
+    if (!path)
+        return FAIL_AT(error, ((Place){arrays->path, 0}),
+                       "the net has the input '%s' too; name the files like x_new.npy and %s_new.npy, and "
+                       "give the first",
+                       name, name);
+    Npy *array = &arrays[input];
+    bool opened = npy_open(array, path, error);
+    free(path);
+    if (opened && array->sizes[0] != arrays->sizes[0])
+        return FAIL_AT(error, ((Place){array->path, 0}), "it has %d rows, but %s has %d samples",
+                       array->sizes[0], arrays->path, arrays->sizes[0]);
+    return opened && feed_check_input(model, input, array, error);
+}
+
+static bool open_arrays(const Model *model, const char *path, Npy *arrays, Error *error) {
+    bool opened =
+        npy_open(arrays, path, error) && preprocess_check_array(&model->preprocessing, arrays, error);
+    for (int input = 1; opened && input < net_input_count(model->net); input++)
+        opened = open_further_array(model, input, arrays, error);
+    return opened;
+}
+
 static bool add_array(Predictor *predictor, const char *path, Error *error) {
-    Slot slot = {.sample = -1};
-    if (!npy_open(&slot.array, path, &slot.problem) ||
-        !preprocess_check_array(&predictor->model->preprocessing, &slot.array, &slot.problem)) {
-        slot.failed = slot.closes_array = true;
+    Slot slot = {.arrays = allocate((size_t)net_input_count(predictor->model->net), sizeof(Npy)),
+                 .sample = -1};
+    if (!open_arrays(predictor->model, path, slot.arrays, &slot.problem)) {
+        slot.failed = slot.closes_arrays = true;
         return enqueue(predictor, path, &slot, error);
     }
     bool running = true;
-    for (slot.sample = 0; running && !slot.closes_array; slot.sample++) {
-        slot.closes_array = slot.sample == slot.array.sizes[0] - 1;
+    for (slot.sample = 0; running && !slot.closes_arrays; slot.sample++) {
+        slot.closes_arrays = slot.sample == slot.arrays->sizes[0] - 1;
         running = enqueue(predictor, path, &slot, error);
     }
-    if (!slot.closes_array)
-        npy_close(&slot.array);
+    if (!slot.closes_arrays)
+        close_arrays(predictor, slot.arrays);
     return running;
 }
 

@@ -3,6 +3,19 @@
 #include "base/memory.h"
 #include "formats/json.h"
 
+#include <stdlib.h>
+
+json_t *output_json(const Model *model, int output, int row) {
+    int64_t count = shape_sample_count(net_output_at(model->net, output).shape);
+    float *values = allocate((size_t)count, sizeof *values);
+    model_read_output(model, output, row, values);
+    json_t *list = json_array();
+    for (int64_t i = 0; i < count; i++)
+        json_array_append_new(list, json_measure(values[i]));
+    free(values);
+    return list;
+}
+
 json_t *evaluation_json(const Evaluation *evaluation) {
     json_t *object = json_pack("{s:I, s:o}", "samples", (json_int_t)evaluation->samples, "loss",
                                json_measure(evaluation->loss));

@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     int64_t samples;
     double loss;
-    Score scores[MAX_SCORES]; /* the first ranks models: higher is better */
+    Score scores[MAX_SCORES]; /* the first ranks models, higher being better; then the loss does */
     int score_count;
 } Evaluation;
 
@@ -47,7 +47,10 @@ struct TaskType {
 };
 
 extern const TaskType classify_task;
-extern const TaskType plain_task; /* for a net without a loss; it only checks and predicts */
+extern const TaskType plain_task; /* for a net without a loss, or without classes */
+
+/* One row of one of the net's outputs, as a list in PyTorch's order. */
+json_t *output_json(const Model *model, int output, int row);
 
 /* The fields of `nnc eval --json`. */
 json_t *evaluation_json(const Evaluation *evaluation);

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "tasks/automatic.h"
+#include "tasks/feed.h"
 #include "tasks/model_store.h"
 #include "train/checkpoint.h"
 #include "train/resume.h"
@@ -32,7 +33,8 @@ static bool open_data(Run *run, Setup *setup, Error *error) {
     Section *net = &setup->config->sections[0];
     if (!options_read(net, data_options, &run->data_settings, error))
         return false;
-    run->dataset = dataset_open(setup->request->data, error);
+    run->dataset =
+        feed_open_data(setup->config, !automatic_wants_labels(setup->config), setup->request->data, error);
     if (!run->dataset)
         return false;
     dataset_hold_out(run->dataset, &run->data_settings);
@@ -58,11 +60,13 @@ static bool open_loaders(Run *run, const Setup *setup, Error *error) {
         return false;
     LoaderSetup training = loader_setup(run, setup, SPLIT_TRAIN);
     run->training = loader_for_training(&training, &run->augmentation, error);
-    if (!run->training || run->dataset->splits[SPLIT_VALIDATION].count == 0)
-        return run->training != NULL;
+    if (!run->training || !feed_check(model, run->training, &run->augmentation, error))
+        return false;
+    if (run->dataset->splits[SPLIT_VALIDATION].count == 0)
+        return true;
     LoaderSetup validation = loader_setup(run, setup, SPLIT_VALIDATION);
     run->validation = loader_for_evaluation(&validation, true, error);
-    return run->validation != NULL;
+    return run->validation && feed_check(model, run->validation, NULL, error);
 }
 
 /* Validation's plan is made too, so that a lack of memory shows now and not after an epoch. */
@@ -70,7 +74,7 @@ static bool open_stepper(Run *run, const Setup *setup, Error *error) {
     Net *net = run->model->net;
     if (!net_has_loss(net))
         return FAIL_AT(error, (Place){.file = run->model->config->file},
-                       "the net has no loss to train on; end it with a [softmax] layer");
+                       "the net has no loss to train on; end it with a [softmax] layer or a [cost]");
     if (run->validation && !net_plan(net, NET_PREDICT, settings_pass_size(&setup->settings), error))
         return false;
     if (!stepper_open(&run->stepper, net, setup->request->device, &setup->settings, error))

@@ -32,9 +32,8 @@ bool stepper_step(Stepper *stepper, StepResult *result, Error *error) {
                      .loss_scale = 1 / (float)settings->batch,
                      .accumulate = part > 0};
         net_forward(stepper->net, &pass);
-        const float *losses = net_losses(stepper->net);
         for (int sample = 0; sample < settings_pass_size(settings); sample++)
-            total += losses[sample];
+            total += net_total_loss(stepper->net, sample);
         net_backward(stepper->net, &pass);
     }
     stepper->steps++;

@@ -23,7 +23,7 @@ void stepper_close(Stepper *stepper);
 bool stepper_plan(const Stepper *stepper, Error *error);
 
 typedef struct {
-    double loss; /* the mean over the batch, before the update */
+    double loss; /* the mean of the weighted sums over the batch, before the update */
     double rate;
     bool finite; /* the loss and every weight are */
 } StepResult;
