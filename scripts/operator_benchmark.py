@@ -3,9 +3,10 @@
 
     operator_benchmark.py [WORD ...]
 
-A word selects a topic in tests/fixtures/operators, or else the benchmarks whose names contain it. Times are
-medians, in f32. PyTorch's is that of its better image layout. A ratio above 1 is in nnc's favour. Copy speed
-compares nnc with PyTorch's copy of as many bytes as the operator has to read and write.
+A word selects a topic in tests/fixtures/operators, or else the benchmarks whose names contain it: `update`
+selects the optimizers. Times are medians, in f32. PyTorch's is that of its better image layout, or of the
+quicker of its foreach and fused updates. A ratio above 1 is in nnc's favour. Copy speed compares nnc with
+PyTorch's copy of as many bytes as the operator has to read and write.
 """
 
 import argparse
@@ -20,11 +21,13 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from benchmark import ROOT, figure, output_of
+from update_twins import UPDATES, Update
 
 sys.path.append(str(ROOT / "tests/fixtures"))
 from operator_case import (
@@ -128,7 +131,9 @@ class Twin:
 
     def forward_and_backward(self) -> None:
         ends = [end for end in self.ends() if end.requires_grad]
-        torch.autograd.grad(ends, self.leaves, self.gradients, allow_unused=True)
+        for gradient in torch.autograd.grad(ends, self.leaves, self.gradients, allow_unused=True):
+            if gradient is not None and 0 in gradient.stride():
+                gradient.contiguous()  # that of a sum is a view, which has not been written yet
 
     def seconds(self, backward: bool, limit: float) -> float:
         self.p.training = backward
@@ -141,18 +146,23 @@ def inputs_of(benchmark: Benchmark, size: int) -> list[Input]:
     return as_inputs((benchmark.small, benchmark.large)[size])
 
 
+def bench(cfg_contents: str, flags: list[str], options: argparse.Namespace) -> dict[str, Any]:
+    with tempfile.NamedTemporaryFile("w", suffix=".cfg") as cfg:
+        cfg.write(cfg_contents)
+        cfg.flush()
+        command = [str(options.nnc), "bench", cfg.name, "--json", "--seconds", str(options.seconds)]
+        return dict(json.loads(output_of(command + flags, {})))
+
+
 def time_nnc(
     benchmark: Benchmark, size: int, backward: bool, options: argparse.Namespace
 ) -> tuple[float, bool]:
     """Also returns whether no layer had anything to do."""
     inputs = inputs_of(benchmark, size)
     layers = benchmark.layers if isinstance(benchmark.layers, str) else benchmark.layers[size]
-    with tempfile.NamedTemporaryFile("w", suffix=".cfg") as cfg:
-        cfg.write(cfg_text(layers, inputs, [item.image for item in inputs], marks_indices=True))
-        cfg.flush()
-        command = [str(options.nnc), "bench", cfg.name, "--bare", "--layers", "--json"]
-        command += ["--batch", str(inputs[0].shape[0]), "--seconds", str(options.seconds)]
-        result = json.loads(output_of(command + ["--predict"] * (not backward), {}))
+    cfg = cfg_text(layers, inputs, [item.image for item in inputs], marks_indices=True)
+    flags = ["--bare", "--layers", "--batch", str(inputs[0].shape[0])] + ["--predict"] * (not backward)
+    result = bench(cfg, flags, options)
     return result["step_ms"] / 1e3, all(layer["fused"] for layer in result["layers"])
 
 
@@ -174,6 +184,14 @@ def measure(benchmark: Benchmark, size: int, options: argparse.Namespace) -> Ite
             moved = twins[0].forward_bytes + backward * twins[0].backward_bytes
             row.copy_speed = copy_seconds(moved, options.seconds) / nnc
         yield row
+
+
+def measure_update(update: Update, size: int, options: argparse.Namespace) -> Iterator[Row]:
+    nnc = bench(update.cfg(size), ["--update"], options)["step_ms"] / 1e3
+    pytorch = min(median_seconds(update.step(size, form), options.seconds) for form in update.forms)
+    is_large = SIZES[size] == "large"
+    copy_speed = copy_seconds(update.moved_bytes(size), options.seconds) / nnc if is_large else None
+    yield Row(f"{update.name}, {SIZES[size]}", nnc, pytorch, copy_speed, is_free=False)
 
 
 def print_row(row: Row) -> None:
@@ -212,10 +230,15 @@ def main() -> None:
     options.nnc = options.nnc.resolve()
     parts_of_names = set(options.words) - set(topics())
     chosen = [
-        benchmark
+        functools.partial(measure, benchmark)
         for topic in topics()
         for benchmark in load_topic(topic).BENCHMARKS
         if topic in options.words or any(part in benchmark.name for part in parts_of_names)
+    ]
+    chosen += [
+        functools.partial(measure_update, update)
+        for update in UPDATES
+        if any(part in update.name for part in parts_of_names)
     ]
     if not chosen:
         sys.exit(f"no benchmark has such a name, and the topics are {', '.join(topics())}")
@@ -223,8 +246,8 @@ def main() -> None:
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads.\n")
     print("| operator | nnc, µs | PyTorch, µs | ratio | copy speed |\n|---|--:|--:|--:|--:|")
     rows = []
-    for benchmark, size in itertools.product(chosen, range(len(SIZES))):
-        for row in measure(benchmark, size, options) if options.size in (None, SIZES[size]) else ():
+    for measure_at, size in itertools.product(chosen, range(len(SIZES))):
+        for row in measure_at(size, options) if options.size in (None, SIZES[size]) else ():
             print_row(row)
             rows.append(row)
     print_summary(rows)
