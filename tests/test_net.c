@@ -63,7 +63,7 @@ static void impossible_nets_are_refused_at_the_line_to_blame(void **state) {
         {IMAGE "[conv]\n[conv]\ninput=0,0", 7, "takes one layer"},
         {IMAGE "[parameter]\nshape=3\ninput=-1", 7, "means nothing"},
         {IMAGE "[parameter]\nshape=3,5,6\n[shortcut]\nfrom=input", 8, "a batch of 64"},
-        {IMAGE "[parameter]\nshape=3,5,6\n[route]\nlayers=0,input", 8, "batches differ"},
+        {IMAGE "[input]\nshape=3,5,6 batch=2\n[route]\nlayers=0,input", 8, "batches differ"},
         {IMAGE "[parameter]\nshape=3\n[softmax]", 7, "keep the batch"},
         {IMAGE "[parameter]\nshape=100000,100000", 5, "limit"},
         {IMAGE "[input]\nshape=2.5", 6, "whole numbers"},

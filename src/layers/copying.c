@@ -26,3 +26,9 @@ void add_view(const Call *call, const float *from, View from_view, float *to, Vi
 void fill_view(const Call *call, float value, float *to, View to_view) {
     run(call, &(Copy){.to = to, .to_view = to_view, .fill = value});
 }
+
+void copy_table(const Layer *layer, const Call *call) {
+    int channels = shape_channels(layer->shape);
+    copy_channels(call, plain_source(call->table, channels), 0, call->output, 0, shape_rows(layer->shape),
+                  channels);
+}

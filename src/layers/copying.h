@@ -7,3 +7,6 @@ void copy_view(const Call *call, const float *from, View from_view, float *to, V
 /* Here `to_view` may repeat elements, at the price of one copy for each repetition. */
 void add_view(const Call *call, const float *from, View from_view, float *to, View to_view);
 void fill_view(const Call *call, float value, float *to, View to_view);
+
+/* The forward of a layer whose table is its output. It takes any Sink. */
+void copy_table(const Layer *layer, const Call *call);

@@ -1,11 +1,10 @@
-/* Repeats each pixel: the adjoint of summing blocks of them. */
-#include "layers/resampling.h"
+/* Darknet's resizing by a whole factor. */
+#include "layers/layer.h"
 
 #include <float.h>
 #include <stdlib.h>
 
 typedef struct {
-    Resampling resampling;
     int stride;
     float scale;
 } Upsample;
@@ -17,25 +16,18 @@ static const Option options[] = {
     END_OPTIONS,
 };
 
-static Slide blocks_of(int size, int stride) {
-    return slide_over(stride > 0 ? size * stride : size, abs(stride), abs(stride), 1, 0);
-}
-
 static bool setup(Layer *layer, const Setup *setup) {
-    Upsample *self = layer->state;
-    Shape input = layer->inputs[0]->shape;
-    if (self->stride == 0 || -self->stride > shape_height(input) || -self->stride > shape_width(input))
+    const Upsample *self = layer->state;
+    if (self->stride > 0 || self->stride == -1)
+        return layer_expand(layer, setup, "[resize] scale=%d gain=%.9g", abs(self->stride), self->scale);
+    int block = -self->stride, height = shape_height(layer->shape), width = shape_width(layer->shape);
+    if (block == 0 || block > height || block > width)
         return FAIL_AT(setup->error, layer_place(layer, "stride"),
                        "stride=%d leaves nothing of this layer's %s input", self->stride,
-                       shape_text(input).text);
-    self->resampling = (Resampling){
-        .pooling = {.window = {blocks_of(shape_height(input), self->stride),
-                               blocks_of(shape_width(input), self->stride)},
-                    .scale = self->scale},
-        .enlarges = self->stride > 0,
-    };
-    resampling_setup(layer);
-    return true;
+                       shape_text(layer->shape).text);
+    return layer_expand(layer, setup, "[slice] axes=2,3 end=%d,%d [resize] mode=area size=%d,%d gain=%.9g",
+                        height - height % block, width - width % block, height / block, width / block,
+                        (double)self->scale * block * block);
 }
 
 const LayerType upsample_layer = {
@@ -45,6 +37,4 @@ const LayerType upsample_layer = {
     .state_size = sizeof(Upsample),
     .takes_image = true,
     .setup = setup,
-    .forward = resampling_forward,
-    .backward = resampling_backward,
 };

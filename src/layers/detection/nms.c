@@ -1,0 +1,69 @@
+/* Keeps the best of each crowd of overlapping boxes. A row is a score, left, top, width, height, and anything
+ * else. */
+#include "layers/shapes/sizes.h"
+
+typedef struct {
+    float iou_threshold, absent_score;
+    bool indices;
+} Nms;
+
+static const Option options[] = {
+    FLOAT_OPTION(Nms, iou_threshold, .fallback = 0.5, .max = 1,
+                 .help = "a row goes if it overlaps a better, kept one by this much or more"),
+    FLOAT_OPTION(Nms, absent_score, .fallback = -FLT_MAX, .min = -FLT_MAX,
+                 .help = "the score of the empty rows that follow the kept ones"),
+    FLAG_OPTION(Nms, indices, .help = "gives the kept rows' indices instead, followed by -1"),
+    END_OPTIONS,
+};
+
+static bool setup(Layer *layer, const Setup *setup) {
+    const Nms *self = layer->state;
+    if (!layer_check_rank(layer, setup, 2, MAX_RANK))
+        return false;
+    layer_arrange_input(layer, setup, 0, false);
+    Shape input = layer->shape = layer->inputs[0]->shape;
+    if (shape_channels(input) < 1 + BOX_FIELDS || input.sizes[input.rank - 2] > MAX_CHANNELS)
+        return FAIL_AT(
+            setup->error, layer->section->place,
+            "[nms] takes up to %d rows of a score and a box, 5 values or more, but layer %d gives %s",
+            MAX_CHANNELS, layer->inputs[0]->index, shape_text(input).text);
+    layer->workspace_bytes = (size_t)shape_rows(input) * SUPPRESSION_ROW_BYTES;
+    layer->saved_bytes = self->indices ? 0 : (size_t)shape_rows(input) * sizeof(float);
+    layer->no_gradient = self->indices;
+    return !self->indices || layer_take_sizes(layer, setup, view_select(view_of(input), input.rank - 1, 0));
+}
+
+static Suppression sizes_of(const Layer *layer) {
+    Shape input = layer->inputs[0]->shape;
+    int rows = input.sizes[input.rank - 2];
+    return (Suppression){(int)(shape_rows(input) / rows), rows, shape_channels(input)};
+}
+
+static void forward(const Layer *layer, const Call *call) {
+    const Nms *self = layer->state;
+    Suppression job = sizes_of(layer);
+    job.threshold = self->iou_threshold;
+    job.absent_score = self->absent_score;
+    job.from = call->inputs[0].data;
+    job.sources = self->indices ? call->output.data : call->saved;
+    job.to = self->indices ? NULL : call->output.data;
+    job.workspace = call->workspace;
+    call->backend->suppress(call->device, &job);
+}
+
+static void backward(const Layer *layer, const Call *call) {
+    Suppression sizes = sizes_of(layer);
+    call->backend->scatter(call->device, &(Gather){sizes.lists, sizes.rows, sizes.rows, sizes.fields, 1,
+                                                   call->saved, .from = call->output_gradient.data,
+                                                   .to = call->input_gradients[0].data});
+}
+
+const LayerType nms_layer = {
+    .name = "nms",
+    .summary = "sorts rows of a score and a box, and drops those that overlap a better one",
+    .options = options,
+    .state_size = sizeof(Nms),
+    .setup = setup,
+    .forward = forward,
+    .backward = backward,
+};

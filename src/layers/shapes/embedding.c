@@ -1,0 +1,56 @@
+/* Looks each index up in a learned table. */
+#include "layers/shapes/sizes.h"
+
+typedef struct {
+    int count, output;
+    float spread;
+} Embedding;
+
+static const Option options[] = {
+    INT_OPTION(Embedding, count, .required = true, .min = 1, .max = MAX_CHANNELS,
+               .help = "rows in the table; an index outside it gives zeros"),
+    INT_OPTION(Embedding, output, .required = true, .min = 1, .max = MAX_CHANNELS,
+               .help = "values in a row, which make a new last axis"),
+    FLOAT_OPTION(Embedding, spread, .fallback = 1, .help = "the deviation of the first values"),
+    END_OPTIONS,
+};
+
+static bool setup(Layer *layer, const Setup *setup) {
+    const Embedding *self = layer->state;
+    layer->constant_inputs[0] = true;
+    layer_arrange_input(layer, setup, 0, false);
+    layer_add_parameter(layer, setup, "weight",
+                        (Parameter){.role = PARAMETER_WEIGHT,
+                                    .shape = {2, {self->count, self->output}},
+                                    .deviation = self->spread});
+    return layer_take_sizes(layer, setup,
+                            view_insert(view_of(layer->shape), layer->shape.rank, self->output));
+}
+
+static Gather job_for(const Layer *layer, const Call *call, const float *from, float *to) {
+    const Embedding *self = layer->state;
+    return (Gather){1,       self->count,          shape_rows(layer->shape),       self->output,
+                    1,       call->inputs[0].data, .accumulate = call->accumulate, .from = from,
+                    .to = to};
+}
+
+static void forward(const Layer *layer, const Call *call) {
+    Gather job = job_for(layer, call, call->parameters[0].values, call->output.data);
+    call->backend->gather(call->device, &job);
+}
+
+static void backward(const Layer *layer, const Call *call) {
+    Gather job = job_for(layer, call, call->output_gradient.data, call->parameters[0].gradient);
+    call->backend->scatter(call->device, &job);
+}
+
+const LayerType embedding_layer = {
+    .name = "embedding",
+    .summary = "replaces each index with its row of a learned table",
+    .options = options,
+    .state_size = sizeof(Embedding),
+    .backward_needs_inputs = true,
+    .setup = setup,
+    .forward = forward,
+    .backward = backward,
+};

@@ -1,0 +1,104 @@
+/* Picks positions of an axis by index, as ONNX's Gather does. */
+#include "layers/shapes/sizes.h"
+
+typedef struct {
+    const char *from;
+    Numbers indices;
+    int axis;
+    bool per_sample;
+    Gather job;
+} Gathering;
+
+static const Option options[] = {
+    TEXT_OPTION(Gathering, from,
+                .help = "the layer with the indices, whose axes take the place of `axis`; a fraction mixes "
+                        "two neighbours"),
+    NUMBERS_OPTION(Gathering, indices, .min = -FLT_MAX, .help = "fixed indices, in place of from"),
+    INT_OPTION(Gathering, axis, .min = -MAX_RANK, .help = "the axis to pick from"),
+    FLAG_OPTION(Gathering, per_sample,
+                .help = "each sample's indices pick from that sample alone, so their axis 0 is not repeated"),
+    END_OPTIONS,
+};
+
+/* Gives the axes that the indices add to the result. */
+static bool take_indices(Layer *layer, const Setup *setup, int axis, View *added) {
+    const Gathering *self = layer->state;
+    if (!self->from == (self->indices.count == 0))
+        return FAIL_AT(setup->error, layer->section->place, "[gather] needs either from= or indices=");
+    *added = (View){1, {self->indices.count}};
+    layer->table_bytes = (size_t)self->indices.count * sizeof(float);
+    if (self->from) {
+        if (!layer_add_constant_input(layer, setup))
+            return false;
+        layer_arrange_input(layer, setup, 1, false);
+        *added = view_of(layer->inputs[1]->shape);
+    }
+    if (!self->per_sample)
+        return true;
+    if (!self->from || axis == 0 || added->sizes[0] != shape_batch(layer->shape))
+        return FAIL_AT(setup->error, layer_place(layer, "per_sample"),
+                       "per_sample needs an axis= other than 0, and a from= with the input's batch, %d",
+                       shape_batch(layer->shape));
+    *added = view_select(*added, 0, 0);
+    return true;
+}
+
+static bool setup(Layer *layer, const Setup *setup) {
+    Gathering *self = layer->state;
+    int axis = 0;
+    View added;
+    if (!layer_read_axis(layer, setup, "axis", self->axis, layer->shape.rank, &axis) ||
+        !take_indices(layer, setup, axis, &added))
+        return false;
+    if (added.rank != 1) /* one axis for another works in either layout */
+        layer_arrange_input(layer, setup, 0, false);
+    View table = view_of(layer->inputs[0]->shape), sizes = view_select(table, axis, 0);
+    for (int index = 0; index < added.rank && sizes.rank <= MAX_RANK; index++)
+        sizes = view_insert(sizes, axis + index, added.sizes[index]);
+    sizes.rank = table.rank - 1 + added.rank;
+    int64_t blocks = view_count(table) / table.sizes[axis] / table.strides[axis];
+    self->job = (Gather){blocks,
+                         table.sizes[axis],
+                         view_count(added),
+                         table.strides[axis],
+                         self->per_sample ? blocks / table.sizes[0] : blocks,
+                         .wraps = true};
+    layer->backward_needs_inputs = self->from != NULL;
+    return layer_take_sizes(layer, setup, sizes);
+}
+
+static void fill_table(const Layer *layer, void *table) {
+    const Gathering *self = layer->state;
+    for (int index = 0; index < self->indices.count; index++)
+        ((float *)table)[index] = (float)self->indices.items[index];
+}
+
+static Gather job_for(const Layer *layer, const Call *call, const float *from, float *to) {
+    const Gathering *self = layer->state;
+    Gather job = self->job;
+    job.indices = self->from ? call->inputs[1].data : call->table;
+    job.from = from;
+    job.to = to;
+    return job;
+}
+
+static void forward(const Layer *layer, const Call *call) {
+    Gather job = job_for(layer, call, call->inputs[0].data, call->output.data);
+    call->backend->gather(call->device, &job);
+}
+
+static void backward(const Layer *layer, const Call *call) {
+    Gather job = job_for(layer, call, call->output_gradient.data, call->input_gradients[0].data);
+    call->backend->scatter(call->device, &job);
+}
+
+const LayerType gather_layer = {
+    .name = "gather",
+    .summary = "picks positions of an axis by index",
+    .options = options,
+    .state_size = sizeof(Gathering),
+    .setup = setup,
+    .fill_table = fill_table,
+    .forward = forward,
+    .backward = backward,
+};
