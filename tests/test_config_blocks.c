@@ -155,6 +155,12 @@ static void a_use_hands_its_learning_rate_on(void **state) {
         "[avgpool]\n[conv] learning_rate=0\n[conv] learning_rate=2\n[conv]\n");
 }
 
+static void only_attentions_mask_is_a_reference(void **state) {
+    (void)state;
+    assert_expands("[block b]\n[conv] name=m\n[attention] mask=m\n[yolo] mask=0,1\n[end]\n[b] name=a\n",
+                   "[conv] name=a.m\n[attention] mask=a.m\n[yolo] mask=0,1\n");
+}
+
 static void a_use_shares_layer_by_layer(void **state) {
     (void)state;
     assert_expands(
@@ -276,6 +282,7 @@ int main(void) {
         cmocka_unit_test(a_reference_means_what_it_did_where_it_was_written),
         cmocka_unit_test(a_block_may_use_itself_until_a_condition_ends_it),
         cmocka_unit_test(a_use_hands_its_learning_rate_on),
+        cmocka_unit_test(only_attentions_mask_is_a_reference),
         cmocka_unit_test(a_use_shares_layer_by_layer),
         cmocka_unit_test(overrides_reach_uses_repeats_layers_and_constants),
         cmocka_unit_test(places_name_each_use_and_the_line_in_the_block),

@@ -76,7 +76,9 @@ static bool check_keys(const Section *section, const Section *definitions, const
 
 static bool refers_to_layers(const Section *section, const char *key) {
     return word_is_among(key, (const char *const[]){"from", "share", "share_index", NULL}) ||
-           (strcmp(key, "layers") == 0 && strcmp(section->type, "route") == 0);
+           (strcmp(key, "layers") == 0 && strcmp(section->type, "route") == 0) ||
+           (strcmp(key, "mask") == 0 &&
+            word_is_among(section->type, (const char *const[]){"attention", "self_attention", NULL}));
 }
 
 /* These layers read no previous one, and refuse input=. */
