@@ -1,0 +1,160 @@
+/* The functions that map_table.h uses. A back end includes this after it has defined `lane`. */
+#pragma once
+
+#include "compute/formulas.h"
+#include "compute/map_table.h"
+
+#define ZERO lane_of(0)
+#define ONE lane_of(1)
+
+FORMULA lane is_equal(lane x, lane y) {
+    return lane_if_equal(x, y, ONE, ZERO);
+}
+
+/* Two NaNs are the same, so that a NaN maximum can be found again. */
+FORMULA lane if_same(lane x, lane y, lane then, lane otherwise) {
+    return lane_if_at_most(x, x, lane_if_equal(x, y, then, otherwise), then);
+}
+
+FORMULA lane sign_of(lane x) {
+    return slope_by_sign(x, 1, 0) - slope_by_sign(-x, 1, 0);
+}
+
+FORMULA lane between(lane x, lane low, lane high) {
+    return lane_min(high, lane_max(low, x));
+}
+
+/* A NaN on either side comes through these two. */
+FORMULA lane larger(lane x, lane y) {
+    return lane_if_at_most(x, x, lane_max(x, y), x);
+}
+
+FORMULA lane smaller(lane x, lane y) {
+    return lane_if_at_most(x, x, lane_min(x, y), x);
+}
+
+/* A tie shares the gradient. */
+FORMULA lane share_if_above(lane x, lane y) {
+    return lane_if_at_most(x, y, lane_if_at_most(y, x, lane_of(0.5F), ZERO), ONE);
+}
+
+FORMULA lane to_integer(lane x) {
+    return lane_if_at_most(x, x, sign_of(x) * lane_floor(lane_abs(x)), ZERO);
+}
+
+/* ---- Powers ---- */
+
+FORMULA lane power(lane base, lane exponent) {
+    lane size = lane_exp_unbounded(exponent * lane_log(lane_abs(base)));
+    lane odd_or_not = lane_if_equal(lane_round(exponent), exponent, -ONE, lane_of(NAN));
+    lane sign = lane_if_equal(2 * lane_round(0.5F * exponent), exponent, ONE, odd_or_not);
+    return lane_if_equal(exponent, ZERO, ONE, lane_if_at_most(ZERO, base, size, sign * size));
+}
+
+FORMULA lane base_slope(lane base, lane exponent) {
+    return lane_if_equal(exponent, ZERO, ZERO, exponent * power(base, exponent - 1));
+}
+
+FORMULA lane exponent_slope(lane base, lane exponent) {
+    lane logarithm = lane_log(base);
+    return lane_if_equal(base, ZERO, ZERO, lane_exp_unbounded(exponent * logarithm) * logarithm);
+}
+
+/* With a `turn` of -1 in place of 1, y is conjugated. */
+FORMULA lane complex_product(lane x, lane y, lane turn) {
+    lane real = lane_if_first_of_pair(y, lane_partner(y));
+    lane imaginary = lane_if_first_of_pair(-lane_partner(y), y);
+    return x * real + lane_partner(x) * imaginary * turn;
+}
+
+/* ---- Losses. `weight` is that of the positive class ---- */
+
+FORMULA lane unmasked(lane x, lane target, lane mask) {
+    return lane_if_equal(target, mask, ZERO, x - target);
+}
+
+FORMULA lane smooth_loss(lane error) {
+    lane capped = lane_clamp(error, -1, 1);
+    return capped * (2 * error - capped);
+}
+
+/* `total` is the row's sum of absolute errors, and `offset` each value's share of beta / 2. */
+FORMULA lane smooth_row_loss(lane error, lane total, lane beta, lane offset) {
+    return lane_if_at_most(beta, total, lane_abs(error) - offset, error * error * (0.5F / beta));
+}
+
+FORMULA lane smooth_row_slope(lane error, lane total, lane beta) {
+    return lane_if_at_most(beta, total, sign_of(error), error * (1 / beta));
+}
+
+/* The floors are PyTorch's. */
+FORMULA lane bce_loss(lane x, lane target, lane weight) {
+    lane lowest = lane_of(-100);
+    return (target - 1) * lane_max(lowest, lane_log(1 - x)) - weight * target * lane_max(lowest, lane_log(x));
+}
+
+FORMULA lane bce_slope(lane x, lane target, lane weight) {
+    return ((1 - target) * x - weight * target * (1 - x)) / lane_max(lane_of(1e-12F), x * (1 - x));
+}
+
+FORMULA lane bce_logits_loss(lane x, lane target, lane weight) {
+    lane rest = lane_log(1 + lane_exp(-lane_abs(x)));
+    return (1 - target) * (lane_max(ZERO, x) + rest) + weight * target * (lane_max(ZERO, -x) + rest);
+}
+
+FORMULA lane bce_logits_slope(lane x, lane target, lane weight) {
+    return (1 - target + weight * target) * logistic(x) - weight * target;
+}
+
+/* A probability that has rounded to zero must not make the loss infinite. */
+FORMULA lane above_zero(lane probability) {
+    return lane_max(lane_of(1e-30F), probability);
+}
+
+FORMULA lane cce_loss(lane x, lane target) {
+    return -target * lane_log(above_zero(x));
+}
+
+FORMULA lane cce_slope(lane x, lane target) {
+    return -target / above_zero(x);
+}
+
+/* ---- Codes from 0 to 255. A `spare` of 1 keeps code 0 unused ---- */
+
+/* For x >= 0. */
+FORMULA lane round_half_up(lane x) {
+    return lane_if_equal(x - lane_round(x), lane_of(0.5F), x + 0.5F, lane_round(x));
+}
+
+/* A step of 0 is that of a tensor of zeros. */
+FORMULA lane quantized(lane x, lane zero, lane step) {
+    return round_half_up(lane_clamp(zero + lane_if_equal(step, ZERO, ZERO, x / step), 0, 255));
+}
+
+FORMULA lane quantizer_low(lane least, lane most, lane spare) {
+    return lane_min(ZERO, least - spare * (lane_max(ZERO, most) - least) / 254);
+}
+
+FORMULA lane quantizer_step(lane least, lane most, lane spare) {
+    return (lane_max(ZERO, most) - quantizer_low(least, most, spare)) / 255;
+}
+
+FORMULA lane quantizer_zero(lane least, lane most, lane spare) {
+    lane low = quantizer_low(least, most, spare), exact = -low / quantizer_step(least, most, spare);
+    lane rounded = lane_if_positive(spare, 0 - lane_floor(-exact), round_half_up(exact));
+    return lane_if_at_most(low, lane_of(-1e-6F), lane_if_at_most(most, lane_of(1e-6F), lane_of(255), rounded),
+                           ZERO);
+}
+
+/* ---- A histogram's bins, for x that is not NaN ---- */
+
+FORMULA lane even_bin(lane x, float min, float max, float bins_per_unit, float last) {
+    lane inner = lane_min(lane_of(last - 1), 1 + lane_floor((x - min) * bins_per_unit));
+    return lane_if_at_most(lane_of(max), x, lane_of(last), lane_if_at_most(lane_of(min), x, inner, ZERO));
+}
+
+FORMULA lane logarithmic_bin(lane x, float min, float max, float bins_per_logarithm, float middle) {
+    lane steps = -lane_floor(lane_log(lane_abs(x) / min) * -bins_per_logarithm);
+    steps = lane_if_at_most(lane_of(max), lane_abs(x), lane_of(middle), lane_clamp(steps, 0, middle));
+    return middle + lane_if_positive(x, steps, -steps);
+}

@@ -1,0 +1,55 @@
+/* Folding values into one: sums, maxima, minima and products. A mean folds as a sum. */
+#pragma once
+
+#include "compute/jobs/map.h"
+#include "cpu/kernels/lane_math.h"
+#include "cpu/kernels/primitive.h"
+
+#include "compute/map_formulas.h"
+
+/* The value that changes nothing. */
+ALWAYS_INLINE lane fold_start(Fold fold) {
+    return lane_of(fold == FOLD_MAX   ? -INFINITY
+                   : fold == FOLD_MIN ? INFINITY
+                                      : (float)(fold == FOLD_PRODUCT));
+}
+
+ALWAYS_INLINE lane fold_two(Fold fold, lane one, lane other) {
+    switch (fold) {
+    case FOLD_MAX: return larger(one, other);
+    case FOLD_MIN: return smaller(one, other);
+    case FOLD_PRODUCT: return one * other;
+    default: return one + other;
+    }
+}
+
+/* Folds a run of values as far as one vector. */
+ALWAYS_INLINE lane fold_to_vector(Fold fold, const float *values, int64_t count) {
+    lane result = fold_start(fold);
+    int64_t at = 0;
+    for (; at + 4 * LANES <= count; at += 4 * LANES) {
+        lane first = fold_two(fold, lane_load(values + at), lane_load(values + at + LANES));
+        lane second = fold_two(fold, lane_load(values + at + 2 * LANES), lane_load(values + at + 3 * LANES));
+        result = fold_two(fold, result, fold_two(fold, first, second));
+    }
+    for (; at + LANES <= count; at += LANES)
+        result = fold_two(fold, result, lane_load(values + at));
+    if (at == count)
+        return result;
+    lane last = lane_load_first(values + at, count - at);
+    return fold_two(fold, result, lane_select(lane_indices() < (int)(count - at), last, fold_start(fold)));
+}
+
+/* Lane i of the result is the fold of vector i. It is a transpose that halves its rows in every round. */
+ALWAYS_INLINE lane fold_each_vector(Fold fold, lane vectors[LANES]) {
+    UNROLL
+    for (int round = 1; round <= __builtin_ctz(LANES); round++) {
+        UNROLL
+        for (int index = 0; index < LANES >> round; index++) {
+            lane one = vectors[index], other = vectors[index + (LANES >> round)];
+            vectors[index] = fold_two(fold, __builtin_shufflevector(one, other, LOW_HALVES),
+                                      __builtin_shufflevector(one, other, HIGH_HALVES));
+        }
+    }
+    return vectors[0];
+}

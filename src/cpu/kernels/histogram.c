@@ -1,0 +1,79 @@
+/* Histograms. Bins are found for a block of values in vectors, and then counted one by one. */
+#include "compute/jobs/histogram.h"
+#include "cpu/kernels/lane_math.h"
+#include "cpu/kernels/primitive.h"
+
+#include "compute/map_formulas.h"
+
+enum { BLOCK = 256, MOST_EDGES_COMPARED = 4 * LANES };
+
+typedef struct {
+    const Histogram *job;
+    int tasks;
+} Work;
+
+/* A few edges are quicker to compare with than to bisect. */
+ALWAYS_INLINE lane edges_up_to(lane x, const float *edges, int count) {
+    lane found = ZERO;
+    if (count <= MOST_EDGES_COMPARED) {
+        for (int edge = 0; edge < count; edge++)
+            found = lane_if_at_most(lane_of(edges[edge]), x, found + 1, found);
+        return found;
+    }
+    for (; count > 0; count /= 2) {
+        int_lane middle = __builtin_convertvector(found, int_lane) + (count - 1) / 2;
+        lane edge = ZERO;
+        UNROLL
+        for (int index = 0; index < LANES; index++)
+            edge[index] = edges[middle[index]];
+        int passed = count - count / 2;
+        found = lane_if_at_most(edge, x, found + (float)passed, found);
+    }
+    return found;
+}
+
+ALWAYS_INLINE lane bins_of(const Histogram *job, lane x, float scale) {
+    float last = (float)(job->bins - 2);
+    lane bin = job->kind == BINS_EVEN          ? even_bin(x, job->min, job->max, scale, last)
+               : job->kind == BINS_LOGARITHMIC ? logarithmic_bin(x, job->min, job->max, scale, last / 2)
+                                               : edges_up_to(x, job->edges, job->bins - 2);
+    return lane_if_at_most(x, x, lane_if_at_most(ZERO, bin, bin, ZERO), lane_of(last + 1));
+}
+
+static void histogram_task(void *context, int task, int thread) {
+    (void)thread;
+    const Work *work = context;
+    const Histogram job = *work->job;
+    uint32_t *tallies = (uint32_t *)job.workspace + histogram_task_counts(job.bins) * (size_t)task;
+    memset(tallies, 0, (size_t)job.bins * TASK_TALLIES * sizeof *tallies);
+    float scale = job.kind == BINS_EVEN ? (float)fmin((job.bins - 3) / ((double)job.max - job.min), FLT_MAX)
+                                        : 1 / logf(job.rate);
+    Range part = range_part(job.count, LINE_FLOATS, work->tasks, task);
+    for (int64_t first = part.first; first < range_end(part); first += BLOCK) {
+        int64_t count = MIN(BLOCK, range_end(part) - first);
+        int32_t places[BLOCK];
+        for (int64_t at = 0; at < count; at += LANES) {
+            lane bins = bins_of(&job, lane_load_first(job.values + first + at, count - at), scale);
+            int_lane place =
+                __builtin_convertvector(bins, int_lane) * TASK_TALLIES + lane_indices() % TASK_TALLIES;
+            memcpy(places + at, &place, sizeof place);
+        }
+        UNROLL
+        for (int64_t at = 0; at < count; at++)
+            tallies[places[at]]++;
+    }
+}
+
+void PRIMITIVE(histogram)(Device *device, const Histogram *job) {
+    Work work = {job, task_count(device, 4 * job->count, divide_up(job->count, job->bins))};
+    pool_run(device->pool, work.tasks, histogram_task, &work);
+    const uint32_t *tallies = job->workspace;
+    for (int bin = 0; bin < job->bins; bin++) {
+        uint32_t total = 0;
+        for (size_t task = 0; task < (size_t)work.tasks; task++)
+            for (int tally = 0; tally < TASK_TALLIES; tally++)
+                total +=
+                    tallies[task * histogram_task_counts(job->bins) + (size_t)(bin * TASK_TALLIES + tally)];
+        job->counts[bin] = (float)total;
+    }
+}

@@ -1,0 +1,386 @@
+/*
+ * Element-wise formulas and reductions, tile by tile. A unit is the tiles that go to the same outputs; they
+ * are its steps. Without a fold a unit has one step. With one, its steps are folded value by value into a
+ * tile, whose own rows or columns are folded last.
+ */
+#include "cpu/kernels/fold.h"
+#include "cpu/kernels/formula.h"
+#include "cpu/kernels/tiling.h"
+
+#include <stdlib.h>
+
+enum {
+    PARTIAL_FLOATS = 16 * TILE_FLOATS,
+    TRANSPOSING_WIDTH = 64,     /* leaves a tile enough rows to use the whole of each cache line */
+    PAST_CACHE_FLOATS = 4 << 20 /* no cache holds a result of this size until it is read */
+};
+
+typedef struct {
+    float *data;
+    View *view;
+    int wanted;
+    bool accumulate;
+} Result;
+
+typedef struct {
+    const Map *job;
+    View space;                        /* only its sizes count: those that all views broadcast to */
+    View views[OPERANDS + MAP_INPUTS]; /* those in use */
+    int view_count;
+    const float *data[OPERANDS]; /* NULL for an operand that is not read */
+    View *operands[OPERANDS];
+    Result results[MAP_INPUTS]; /* there is only one if it folds */
+    int result_count;
+    Fold fold;
+    float gradient_scale, result_scale;
+    bool past_cache;
+
+    int rank;
+    bool folds[MAX_VIEW_RANK], any_folds;
+    int64_t tile[MAX_VIEW_RANK],
+        tiles[MAX_VIEW_RANK]; /* a tile's size on each axis, and how many there are */
+    int64_t units, steps;
+    int tasks;
+    int64_t shares; /* where units are few, several tasks take a share of each one's steps, ... */
+    int64_t unit_floats;
+    float *partials; /* ... and leave their results here */
+} Plan;
+
+/* What one task keeps. */
+typedef struct {
+    int64_t position[MAX_VIEW_RANK], rows, width;
+    Tile gathered[OPERANDS]; /* an operand that repeats is gathered only once */
+    TileBuffer buffers[OPERANDS], values, folded;
+} Walk;
+
+/* ---- Walking ---- */
+
+/* Goes to a step, on the axes that fold, or to a unit, on the others. */
+static void go_to(const Plan *plan, Walk *walk, bool step, int64_t index) {
+    for (int axis = plan->rank - 1; axis >= 0; axis--)
+        if (plan->folds[axis] == step && plan->tiles[axis] > 1) {
+            walk->position[axis] = index % plan->tiles[axis] * plan->tile[axis];
+            index /= plan->tiles[axis];
+        }
+    int row = plan->rank - 2, column = plan->rank - 1;
+    walk->rows = MIN(plan->tile[row], plan->views->sizes[row] - walk->position[row]);
+    walk->width = MIN(plan->tile[column], plan->views->sizes[column] - walk->position[column]);
+}
+
+static Tile current_tile(const Walk *walk, const View *view) {
+    return tile_at(view, walk->position, walk->rows, walk->width);
+}
+
+static const float *read_operand(const Plan *plan, Walk *walk, int index) {
+    Tile tile = current_tile(walk, plan->operands[index]), *last = &walk->gathered[index];
+    if (tile_is_dense(tile))
+        return plan->data[index] + tile.offset;
+    if (tile.offset != last->offset || tile.rows > last->rows || tile.width != last->width) {
+        tile_gather(tile, plan->data[index], &walk->buffers[index]);
+        *last = tile;
+    }
+    return walk->buffers[index].values;
+}
+
+static FormulaRun read_operands(const Plan *plan, Walk *walk) {
+    FormulaRun run = {plan->job, plan->results->wanted, plan->gradient_scale, .to = walk->values.values,
+                      .count = walk->rows * walk->width};
+    for (int index = 0; index < OPERANDS; index++)
+        run.operands[index] = plan->data[index] ? read_operand(plan, walk, index) : run.operands[0];
+    return run;
+}
+
+static void map_unit(const Plan *plan, Walk *walk) {
+    FormulaRun run = read_operands(plan, walk);
+    for (const Result *result = plan->results; result < plan->results + plan->result_count; result++) {
+        Tile tile = current_tile(walk, result->view);
+        bool direct = tile_is_dense(tile) && !result->accumulate;
+        run.wanted = result->wanted;
+        run.to = direct ? result->data + tile.offset : walk->values.values;
+        run.past_cache =
+            direct && plan->past_cache && (uintptr_t)run.to % 64 == 0 && run.count % LINE_FLOATS == 0;
+        formula_run(&run);
+        if (!direct)
+            tile_scatter(tile, run.to, result->data, result->accumulate);
+    }
+}
+
+/* ---- Folding ---- */
+
+ALWAYS_INLINE void fold_into_as(Fold fold, float *into, const float *values, int64_t count) {
+    int64_t at = 0;
+    for (; at + LANES <= count; at += LANES)
+        lane_store(into + at, fold_two(fold, lane_load(into + at), lane_load(values + at)));
+    if (at < count)
+        lane_store_first(
+            into + at,
+            fold_two(fold, lane_load_first(into + at, count - at), lane_load_first(values + at, count - at)),
+            count - at);
+}
+
+/* `to` may be `values`. */
+ALWAYS_INLINE void fold_rows_as(Fold fold, float *to, const float *values, int64_t rows, int64_t width) {
+    for (int64_t first = 0; first < rows; first += LANES) {
+        lane vectors[LANES];
+        for (int64_t row = first; row < first + LANES; row++)
+            vectors[row - first] = row < rows ? fold_to_vector(fold, values + row * width, width) : ZERO;
+        lane_store(to + first, fold_each_vector(fold, vectors));
+    }
+}
+
+static void fold_into(Fold fold, float *into, const float *values, int64_t count) {
+    switch (fold) {
+    case FOLD_MAX: fold_into_as(FOLD_MAX, into, values, count); break;
+    case FOLD_MIN: fold_into_as(FOLD_MIN, into, values, count); break;
+    case FOLD_PRODUCT: fold_into_as(FOLD_PRODUCT, into, values, count); break;
+    default: fold_into_as(FOLD_SUM, into, values, count);
+    }
+}
+
+static void fold_rows(Fold fold, float *to, const float *values, int64_t rows, int64_t width) {
+    switch (fold) {
+    case FOLD_MAX: fold_rows_as(FOLD_MAX, to, values, rows, width); break;
+    case FOLD_MIN: fold_rows_as(FOLD_MIN, to, values, rows, width); break;
+    case FOLD_PRODUCT: fold_rows_as(FOLD_PRODUCT, to, values, rows, width); break;
+    default: fold_rows_as(FOLD_SUM, to, values, rows, width);
+    }
+}
+
+static const float *step_values(const Plan *plan, Walk *walk, int64_t step) {
+    go_to(plan, walk, true, step);
+    FormulaRun run = read_operands(plan, walk);
+    if (plan->job->formula == MAP_COPY && run.wanted == VALUE)
+        return run.operands[0];
+    formula_run(&run);
+    return run.to;
+}
+
+/* Leaves the result in walk->folded. A step that is smaller than the first has fewer rows, or only one. */
+static void fold_steps(const Plan *plan, Walk *walk, Range steps) {
+    bool down = plan->folds[plan->rank - 2], across = plan->folds[plan->rank - 1];
+    float *folded = walk->folded.values;
+    go_to(plan, walk, true, 0);
+    int64_t rows = walk->rows, width = walk->width;
+    if (plan->steps == 1 && !down) {
+        fold_rows(plan->fold, folded, step_values(plan, walk, 0), rows, width);
+        return;
+    }
+    lane start = fold_start(plan->fold);
+    for (int64_t at = 0; at < rows * width; at += LANES)
+        lane_store(folded + at, start);
+    for (int64_t step = steps.first; step < range_end(steps); step++) {
+        const float *values = step_values(plan, walk, step);
+        fold_into(plan->fold, folded, values, walk->rows * walk->width);
+    }
+    for (; down && rows > 1; rows -= rows / 2)
+        fold_into(plan->fold, folded, folded + (rows - rows / 2) * width, rows / 2 * width);
+    if (across)
+        fold_rows(plan->fold, folded, folded, rows, width);
+}
+
+static void write_folded(const Plan *plan, Walk *walk, float *folded) {
+    go_to(plan, walk, true, 0);
+    Tile tile = current_tile(walk, plan->results->view);
+    tile.rows = plan->folds[plan->rank - 2] ? 1 : tile.rows;
+    if (plan->folds[plan->rank - 1])
+        tile = (Tile){tile.offset, 1, tile.rows, 0, tile.row_step};
+    for (int64_t at = 0; plan->result_scale != 1 && at < tile.rows * tile.width; at += LANES)
+        lane_store(folded + at, lane_load(folded + at) * plan->result_scale);
+    tile_scatter(tile, folded, plan->results->data, plan->results->accumulate);
+}
+
+static void start_walk(Walk *walk) {
+    memset(walk, 0, offsetof(Walk, buffers));
+}
+
+static void map_task(void *context, int task, int thread) {
+    (void)thread;
+    const Plan *plan = context;
+    Walk walk;
+    start_walk(&walk);
+    Range pieces = range_part(plan->units * plan->shares, 1, plan->tasks, task);
+    for (int64_t piece = pieces.first; piece < range_end(pieces); piece++) {
+        go_to(plan, &walk, false, plan->shares > 1 ? piece % plan->units : piece);
+        if (!plan->any_folds) {
+            map_unit(plan, &walk);
+        } else if (plan->shares == 1) {
+            fold_steps(plan, &walk, (Range){0, plan->steps});
+            write_folded(plan, &walk, walk.folded.values);
+        } else {
+            fold_steps(plan, &walk, range_part(plan->steps, 1, plan->shares, piece / plan->units));
+            memcpy(plan->partials + piece * plan->unit_floats, walk.folded.values,
+                   (size_t)plan->unit_floats * sizeof(float));
+        }
+    }
+}
+
+static void run_in_shares(Device *device, Plan *plan) {
+    _Alignas(64) float partials[PARTIAL_FLOATS];
+    plan->partials = partials;
+    pool_run(device->pool, plan->tasks, map_task, plan);
+    plan->partials = NULL;
+    int64_t share_floats = plan->units * plan->unit_floats;
+    for (int64_t share = 1; share < plan->shares; share++)
+        fold_into(plan->fold, partials, partials + share * share_floats, share_floats);
+    Walk walk;
+    start_walk(&walk);
+    for (int64_t unit = 0; unit < plan->units; unit++) {
+        go_to(plan, &walk, false, unit);
+        write_folded(plan, &walk, partials + unit * plan->unit_floats);
+    }
+}
+
+/* ---- Planning ---- */
+
+static void widen(View *space, const View *view) {
+    while (space->rank < view->rank)
+        *space = view_insert(*space, 0, 1);
+    for (int axis = 0, place = space->rank - view->rank; axis < view->rank; axis++, place++)
+        space->sizes[place] = MAX(space->sizes[place], view->sizes[axis]);
+}
+
+static View space_of(const Map *job) {
+    View space = {0};
+    widen(&space, &job->view);
+    for (int index = 0; index < formula_inputs(job->formula); index++)
+        widen(&space, &job->inputs[index].view);
+    return space;
+}
+
+static View *add_view(Plan *plan, const View *view) {
+    View *added = &plan->views[plan->view_count++];
+    *added = plan->space;
+    added->offset = view->offset;
+    for (int axis = 0, place = added->rank - view->rank; axis < view->rank; axis++, place++)
+        added->strides[place] = view->sizes[axis] == 1 ? 0 : view->strides[axis];
+    return added;
+}
+
+static void add_operand(Plan *plan, int index, const float *data, const View *view, const float *constant) {
+    static const View everywhere = {0};
+    plan->data[index] = data ? data : constant;
+    plan->operands[index] = add_view(plan, data ? view : &everywhere);
+}
+
+static void start_plan(Plan *plan, const Map *job) {
+    *plan = (Plan){job, space_of(job), .gradient_scale = 1, .result_scale = 1};
+    for (int index = 0; index < formula_inputs(job->formula); index++) {
+        const MapOperand *input = &job->inputs[index];
+        add_operand(plan, index, input->data, &input->view, &input->constant);
+    }
+}
+
+static int64_t distinct_values(const View *view) {
+    int64_t count = 1;
+    for (int axis = 0; axis < view->rank; axis++)
+        count *= view->strides[axis] ? view->sizes[axis] : 1;
+    return count;
+}
+
+static void swap_views(View *one, View *other) {
+    View spare = *one;
+    *one = *other;
+    *other = spare;
+}
+
+/* The largest tensor decides the order of the axes. Among equals it is a result. */
+static void simplify(Plan *plan) {
+    View *views = plan->views, *lead = views;
+    for (View *view = views + 1; view < views + plan->view_count; view++)
+        lead = distinct_values(view) >= distinct_values(lead) ? view : lead;
+    swap_views(views, lead);
+    views_simplify(views, plan->view_count);
+    swap_views(views, lead);
+    for (View *view = views; view < views + plan->view_count; view++)
+        if (view->rank == 1)
+            *view = (View){2, {1, view->sizes[0]}, {0, view->strides[0]}, view->offset};
+    plan->rank = views->rank;
+}
+
+static void choose_tile(Plan *plan) {
+    int row = plan->rank - 2, column = plan->rank - 1;
+    int64_t width = MIN(plan->views->sizes[column], TILE_FLOATS);
+    for (const View *view = plan->views; view < plan->views + plan->view_count; view++)
+        if (!plan->any_folds && view->strides[row] == 1 && llabs(view->strides[column]) > 1)
+            width = MIN(width, TRANSPOSING_WIDTH);
+    int64_t rows = TILE_FLOATS / width;
+    int64_t to_fill_lines = LINE_FLOATS / MIN(width & -width, LINE_FLOATS);
+    rows -= rows > to_fill_lines ? rows % to_fill_lines : 0;
+    plan->units = plan->steps = 1;
+    for (int axis = 0; axis < plan->rank; axis++) {
+        int64_t size = plan->views->sizes[axis];
+        plan->tile[axis] = axis == column ? width : axis == row ? MIN(rows, size) : 1;
+        plan->tiles[axis] = divide_up(size, plan->tile[axis]);
+        *(plan->folds[axis] ? &plan->steps : &plan->units) *= plan->tiles[axis];
+    }
+    plan->unit_floats =
+        round_up((plan->folds[row] ? 1 : plan->tile[row]) * (plan->folds[column] ? 1 : width), LANES);
+}
+
+static void run_plan(Device *device, Plan *plan) {
+    simplify(plan);
+    for (int axis = 0; axis < plan->rank; axis++) {
+        plan->folds[axis] = plan->results->view->strides[axis] == 0 && plan->views->sizes[axis] > 1;
+        plan->any_folds |= plan->folds[axis];
+    }
+    choose_tile(plan);
+    int64_t count = view_count(plan->space);
+    plan->past_cache = count >= PAST_CACHE_FLOATS;
+    for (int index = 0; index < OPERANDS; index++)
+        plan->past_cache &= plan->data[index] != plan->results->data;
+    plan->tasks = task_count(device, count, plan->units * plan->steps);
+    int64_t room = PARTIAL_FLOATS / (plan->units * plan->unit_floats);
+    plan->shares = MAX(1, MIN(MIN(room, plan->steps), divide_up(plan->tasks, plan->units)));
+    plan->tasks = (int)MIN(plan->tasks, plan->units * plan->shares);
+    if (plan->shares > 1)
+        run_in_shares(device, plan);
+    else
+        pool_run(device->pool, plan->tasks, map_task, plan);
+}
+
+static float fold_scale(const Plan *plan) {
+    const Map *job = plan->job;
+    return job->fold == FOLD_MEAN
+               ? (float)((double)distinct_values(&job->view) / (double)view_count(plan->space))
+               : 1;
+}
+
+void PRIMITIVE(map)(Device *device, const Map *job) {
+    Plan plan;
+    start_plan(&plan, job);
+    plan.results[plan.result_count++] =
+        (Result){job->output, add_view(&plan, &job->view), VALUE, job->accumulate};
+    plan.fold = job->fold;
+    plan.result_scale = fold_scale(&plan);
+    run_plan(device, &plan);
+}
+
+/* Gives the gradients of the chosen inputs, a bit for each, in one pass. */
+static void run_backward(Device *device, const Map *job, unsigned chosen) {
+    Plan plan;
+    start_plan(&plan, job);
+    add_operand(&plan, GRADIENT, job->output_gradient, &job->view, &job->loss_scale);
+    plan.gradient_scale = fold_scale(&plan);
+    for (int index = 0; index < MAP_INPUTS; index++) {
+        const MapOperand *input = &job->inputs[index];
+        if (chosen >> index & 1)
+            plan.results[plan.result_count++] =
+                (Result){input->gradient, add_view(&plan, &input->view), index, input->accumulate};
+    }
+    run_plan(device, &plan);
+}
+
+/* An input that was broadcast has its gradient folded, which takes a pass of its own. */
+void PRIMITIVE(map_backward)(Device *device, const Map *job) {
+    int64_t count = view_count(space_of(job));
+    unsigned whole = 0;
+    for (int index = 0; index < formula_inputs(job->formula); index++) {
+        const MapOperand *input = &job->inputs[index];
+        if (input->gradient && distinct_values(&input->view) < count)
+            run_backward(device, job, 1U << index);
+        else if (input->gradient)
+            whole |= 1U << index;
+    }
+    if (whole)
+        run_backward(device, job, whole);
+}

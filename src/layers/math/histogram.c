@@ -1,0 +1,122 @@
+/* Counts the values of a whole tensor, batch included, into bins; or gives their statistics. */
+#include "layers/math/listed.h"
+#include "layers/math/mapping.h"
+
+#include <float.h>
+#include <math.h>
+
+enum { MAX_BINS = 1 << 16, STATISTICS = BINS_GIVEN + 1 };
+
+typedef struct {
+    int type, bins;
+    float min, max, rate;
+    Numbers edges;
+    const char *from;
+    Histogram job;
+} HistogramLayer;
+
+static const char *const type_names[] = {"even", "logarithmic", "bins", "statistics", NULL};
+
+static const Option options[] = {
+    CHOICE_OPTION(
+        HistogramLayer, type, .choices = type_names,
+        .help = "the last count is of NaNs; statistics are the minimum, maximum, sum and sum of squares"),
+    INT_OPTION(HistogramLayer, bins, .fallback = 10, .min = 1, .max = MAX_BINS,
+               .help = "even: how many lie between min and max; one more is on each side"),
+    FLOAT_OPTION(HistogramLayer, min, .min = -FLT_MAX,
+                 .help = "where the bins start; for logarithmic, the bound of the bin around zero"),
+    FLOAT_OPTION(HistogramLayer, max, .fallback = 1, .min = -FLT_MAX, .help = "where they end"),
+    FLOAT_OPTION(HistogramLayer, rate, .fallback = 1.1, .min = 1.0001,
+                 .help = "logarithmic: each edge over the one before"),
+    NUMBERS_OPTION(HistogramLayer, edges, .min = -FLT_MAX, .help = "bins: the rising edges"),
+    TEXT_OPTION(HistogramLayer, from, .help = "in place of edges, a layer that gives them"),
+    END_OPTIONS,
+};
+
+static bool check_keys(const Layer *layer, const Setup *setup) {
+    const HistogramLayer *self = layer->state;
+    const char *why = "means nothing to this type of histogram";
+    return (self->type == BINS_EVEN || REFUSE_KEYS(layer, setup, why, "bins")) &&
+           (self->type == BINS_LOGARITHMIC || REFUSE_KEYS(layer, setup, why, "rate")) &&
+           (self->type == BINS_GIVEN || REFUSE_KEYS(layer, setup, why, "edges", "from")) &&
+           (self->type < BINS_GIVEN || REFUSE_KEYS(layer, setup, why, "min", "max"));
+}
+
+static bool count_given_bins(Layer *layer, const Setup *setup, double *length) {
+    const HistogramLayer *self = layer->state;
+    for (int item = 1; item < self->edges.count; item++)
+        if (self->edges.items[item] < self->edges.items[item - 1])
+            return FAIL_AT(setup->error, layer_place(layer, "edges"),
+                           "edges= falls from %g to %g; put them in rising order",
+                           self->edges.items[item - 1], self->edges.items[item]);
+    int edges = 0;
+    bool taken = layer_take_list(layer, setup, "edges", &self->edges, &edges);
+    *length = edges + 2.0;
+    return taken;
+}
+
+static bool count_bins(Layer *layer, const Setup *setup, double *length) {
+    const HistogramLayer *self = layer->state;
+    if (self->type == BINS_GIVEN)
+        return count_given_bins(layer, setup, length);
+    if (self->min >= self->max || (self->type == BINS_LOGARITHMIC && self->min < FLT_MIN))
+        return FAIL_AT(setup->error, layer_place(layer, "min"), "min=%g must be below max=%g%s", self->min,
+                       self->max, self->type == BINS_LOGARITHMIC ? ", and above 0" : "");
+    if (self->type == BINS_EVEN)
+        *length = self->bins + 3;
+    else /* the margin keeps a range of exactly so many steps from getting one more by rounding */
+        *length = 2 * ceil(log((double)self->max / self->min) / log((double)self->rate) * (1 - 1e-6)) + 2;
+    return true;
+}
+
+static void give_statistics(const Layer *layer, const Call *call) {
+    static const Fold folds[] = {FOLD_MIN, FOLD_MAX, FOLD_SUM, FOLD_SUM};
+    MapOperand values = tensor_operand(call->inputs[0].data, layer->inputs[0]->shape);
+    for (int index = 0; index < 4; index++)
+        run_map(call, &(Map){index == 3 ? MAP_SQUARE : MAP_COPY,
+                             {values},
+                             call->output.data + index,
+                             .fold = folds[index]});
+}
+
+static bool setup(Layer *layer, const Setup *setup) {
+    HistogramLayer *self = layer->state;
+    double length = 4;
+    if (!check_keys(layer, setup) || (self->type != STATISTICS && !count_bins(layer, setup, &length)))
+        return false;
+    if (length > MAX_BINS + 3)
+        return FAIL_AT(setup->error, layer->section->place,
+                       "this [histogram] would have %.0f bins, and the limit is %d; make them wider", length,
+                       MAX_BINS);
+    self->job = (Histogram){self->type, (int)length, self->min,
+                            self->max,  self->rate,  .count = shape_count(layer->shape)};
+    layer->shape = (Shape){2, {1, (int)length}, false};
+    layer->workspace_bytes = histogram_workspace_bytes(setup->device, (int)length);
+    if (self->type == STATISTICS)
+        layer->forward = give_statistics;
+    return true;
+}
+
+static void fill_table(const Layer *layer, void *table) {
+    fill_with_list(&((const HistogramLayer *)layer->state)->edges, table);
+}
+
+static void forward(const Layer *layer, const Call *call) {
+    Histogram job = ((const HistogramLayer *)layer->state)->job;
+    job.edges = list_values(layer, call);
+    job.values = call->inputs[0].data;
+    job.counts = call->output.data;
+    job.workspace = call->workspace;
+    call->backend->histogram(call->device, &job);
+}
+
+const LayerType histogram_layer = {
+    .name = "histogram",
+    .summary = "counts the values of the whole batch into bins, or gives their statistics",
+    .options = options,
+    .state_size = sizeof(HistogramLayer),
+    .no_gradient = true,
+    .setup = setup,
+    .fill_table = fill_table,
+    .forward = forward,
+};
