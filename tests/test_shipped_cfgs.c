@@ -35,6 +35,8 @@ static void sizes_match_torchvision(void **state) {
         {"cfg/resnet50.cfg", {"fc.output=1000"}, 25557032, 4.089},
         {"cfg/resnet50.cfg", {"fc.output=1000", "layer3.repeat=23"}, 44549160, 7.801},
         {"cfg/mobilenetv2.cfg", {"classifier.output=1000"}, 3504872, 0.301},
+        {"cfg/shufflenet.cfg", {"fc.output=1000"}, 2278604, 0.145},
+        {"cfg/vit.cfg", {"head.output=1000", "constants.dim=768"}, 86567656, 17.564},
     };
     for (int i = 0; i < COUNT_OF(nets); i++) {
         Model *model = build(nets[i].path, nets[i].overrides, *state);
@@ -43,7 +45,7 @@ static void sizes_match_torchvision(void **state) {
         for (int index = 0; index < net_layer_count(model->net); index++) {
             LayerReport layer = net_layer_report(model->net, index);
             parameters += layer.parameters;
-            if (strcmp(layer.type, "convolutional") == 0 || strcmp(layer.type, "connected") == 0)
+            if (layer.parameters > 0 && strcmp(layer.type, "layernorm") != 0)
                 operations += layer.forward_flops / 2e9;
         }
         assert_int_equal(parameters, nets[i].parameters);
