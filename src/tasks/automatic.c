@@ -119,9 +119,9 @@ static bool ends_like_a_classifier(const Config *config) {
 bool automatic_wants_labels(const Config *config) {
     ModelSettings settings;
     Error reported_later;
-    if (section_find(&config->sections[0], "labels"))
+    if (section_find(&config->sections[0], "classify"))
         return !options_read(&config->sections[0], model_options, &settings, &reported_later) ||
-               settings.labels;
+               settings.classify;
     return ends_like_a_classifier(config) || first_use_of_classes(config);
 }
 
@@ -130,12 +130,12 @@ static bool resolve_classes(Config *config, const Dataset *dataset, Error *error
     if (!use)
         return true;
     if (dataset && dataset->unlabelled)
-        return FAIL_AT(error, use->place, "with labels=0 the data has no classes; give %s a number",
+        return FAIL_AT(error, use->place, "with classify=0 the data has no classes; give %s a number",
                        use->key);
     if (!dataset)
         notice("with no data to go by, there are taken to be %d classes", STAND_IN_CLASSES);
     if (!ends_like_a_classifier(config)) /* the word that tells is about to go */
-        set_if_absent(&config->sections[0], "labels", 1);
+        set_if_absent(&config->sections[0], "classify", 1);
     for (Section *layer = config->sections + 1; layer < config->sections + config->section_count; layer++)
         for (int i = 0; i < COUNT_OF(HEAD_KEYS); i++)
             if (says(section_find(layer, HEAD_KEYS[i]), "classes"))

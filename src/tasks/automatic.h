@@ -6,7 +6,7 @@
 /* Resolves the input's sizes and `classes`. With NULL data it uses stand-ins, and says which. */
 bool automatic_resolve(Config *config, const Dataset *dataset, int max_size, Error *error);
 
-/* The [net] key `labels`, which decides how array data is opened. */
+/* The [net] key `classify`, which decides how array data is opened. */
 bool automatic_wants_labels(const Config *config);
 
 /* For a built model: writes pictures=0 if the data does not show how a picture would become an input. */

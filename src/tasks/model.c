@@ -12,7 +12,7 @@ const Option model_options[] = {
                .help = "cap on a width and height that follow from the data"),
     FLOAT_OPTION(ModelSettings, label_smooth_eps, .min = 0, .max = 1,
                  .help = "share of each training target that goes to the other classes"),
-    FLAG_OPTION(ModelSettings, labels,
+    FLAG_OPTION(ModelSettings, classify,
                 .fallback_help = "1, or 0 if a [cost] ends the net and nothing in it speaks of classes",
                 .help = "whether y.npy holds class labels, or else values for the net to give"),
     END_OPTIONS,
@@ -57,7 +57,7 @@ static bool check_rows(const Model *model, Error *error) {
     for (int i = 0; i < net_output_count(model->net); i++)
         alone[i] = net_output_at(model->net, i).shape;
     size_t bytes;
-    bool has_rows = true;
+    bool has_rows = check_inputs(model, 1, error);
     for (int batch = 2; has_rows && batch > 0; batch--)
         has_rows = net_measure(model->net, NET_PREDICT, batch, &bytes, error) &&
                    check_inputs(model, batch, error) && check_outputs(model, batch, alone, error);

@@ -9,7 +9,7 @@
 typedef struct {
     int max_size;
     float label_smooth_eps;
-    bool labels;
+    bool classify;
 } ModelSettings;
 
 /* The [net] keys of those names. */
