@@ -232,7 +232,7 @@ static void every_layer_type_is_checked(void **state) {
     free(checked);
 }
 
-/* An argument selects one topic, or else the cases whose names contain it. */
+/* An argument selects one topic, or `registry`, or else the cases whose names contain it. */
 int main(int argc, char **argv) {
     const char *only = argc > 1 ? argv[1] : "";
     glob_t paths = {0};
@@ -247,7 +247,7 @@ int main(int argc, char **argv) {
         failures += run_cases(files[i], operator_matches, strstr(paths.gl_pathv[i], topic) ? "" : only);
     }
     const struct CMUnitTest tests[] = {cmocka_unit_test_prestate(every_layer_type_is_checked, files)};
-    if (!*only)
+    if (!*only || strcmp(only, "registry") == 0)
         failures += cmocka_run_group_tests(tests, NULL, NULL);
     for (size_t i = 0; i < paths.gl_pathc; i++)
         safetensors_close(files[i]);

@@ -11,8 +11,8 @@
 #include <string.h>
 
 const Option *const net_section_tables[] = {
-    net_options,          model_options, preprocessing_options, train_options, data_options,
-    augmentation_options, NULL,
+    net_options,  model_options,        preprocessing_options, train_options,
+    data_options, augmentation_options, plan_options,          NULL,
 };
 
 bool apply_overrides(Config *config, const Invocation *invocation, Error *error) {

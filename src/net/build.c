@@ -25,6 +25,13 @@ const Option net_options[] = {
     END_OPTIONS,
 };
 
+const Option plan_options[] = {
+    FLAG_OPTION(PlanSettings, lssc,
+                .help = "keep images for the backward pass at an eighth of their size, which makes the "
+                        "gradients inexact"),
+    END_OPTIONS,
+};
+
 static bool read_input(Layer *input, Error *error) {
     input->type = &input_layer;
     input->state = allocate(1, sizeof(Input));
@@ -58,7 +65,8 @@ static bool read_layers(Net *net, Error *error) {
                        net->count, MAX_LAYERS);
     for (int index = -1; index < net->count; index++)
         net->layers[index] = (Layer){.section = &config->sections[index + 1], .index = index};
-    if (!read_input(&net->layers[-1], error))
+    if (!read_input(&net->layers[-1], error) ||
+        !options_read(config->sections, plan_options, &net->settings, error))
         return false;
     for (Layer *layer = net->layers; layer < net->layers + net->count; layer++) {
         if (!layer_read(layer, error) || !check_name(net, layer, error))

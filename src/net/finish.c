@@ -1,6 +1,7 @@
 #include "net/finish.h"
 
 #include "base/numbers.h"
+#include "net/stash.h"
 
 /* PyTorch's defaults. */
 static const float NORM_EPSILON = 1e-5F, NORM_RATE = 0.1F;
@@ -125,13 +126,14 @@ Sink finish_sink(Net *net, Node *node) {
     return sink;
 }
 
-static Source normalised(Net *net, const Node *node, Buffer z) {
-    return (Source){shape_channels(node->shape), arena_use(&net->arena, z), norm_row(net, node, SCALE),
+static Source normalised(Net *net, const Node *node, const float *z) {
+    return (Source){shape_channels(node->shape), z, norm_row(net, node, SCALE),
                     .shift = norm_row(net, node, SHIFT)};
 }
 
 static void add_residual(Net *net, Node *node) {
-    Source terms[] = {normalised(net, node, node->raw), value_source(net, node->residual)};
+    Source terms[] = {normalised(net, node, arena_use(&net->arena, node->raw)),
+                      value_source(net, node->residual)};
     node->stored = new_stored(net, node);
     Sink sum = {terms[0].channels, arena_use(&net->arena, node->stored), .activation = node->activation,
                 .rows = shape_rows(node->shape)};
@@ -162,8 +164,8 @@ void finish_forward(Net *net, Node *node, const Sink *sink) {
 
 Source value_source(Net *net, Node *node) {
     if (!is_deferred(net, node))
-        return plain_source(arena_use(&net->arena, node->stored), shape_channels(node->shape));
-    Source source = normalised(net, node, node->stored);
+        return plain_source(stored_values(net, node), shape_channels(node->shape));
+    Source source = normalised(net, node, stored_values(net, node));
     source.activation = node->activation;
     return source;
 }
@@ -190,7 +192,7 @@ static Sink completing(Net *net, Node *node, Sink sink) {
     sink.sums.slots = arena_use(&net->arena, node->gradient_sums);
     if (has_norm(node)) {
         /* What a pool left out has no gradient, so the values it kept give the same sums. */
-        sink.sums.partner = arena_use(&net->arena, node->pool ? node->stored : node->raw);
+        sink.sums.partner = node->pool ? stored_values(net, node) : raw_values(net, node);
         sink.sums.center = norm_row(net, node, MEAN);
     }
     return sink;
@@ -237,7 +239,7 @@ Source finish_backward(Net *net, Node *node, bool accumulate) {
     if (has_norm(node)) {
         norm.weight_gradient = gradient_of(net, from_end(node, NORM_WEIGHT));
         gradient.scale = norm.scale;
-        gradient.second = arena_use(arena, node->raw);
+        gradient.second = raw_values(net, node);
         gradient.second_scale = norm.z_scale;
         gradient.shift = norm.z_shift;
     }

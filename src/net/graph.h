@@ -13,6 +13,16 @@ typedef struct {
     Buffer gradient, targets, losses;
 } Output;
 
+/* A result in compressed form. */
+typedef struct {
+    Buffer code;
+    bool is_wanted; /* by backward */
+} Stash;
+
+typedef struct {
+    bool lssc;
+} PlanSettings;
+
 /* A layer in a plan, with whatever was fused into it. Its result is called its value. */
 struct Node {
     const Layer *layer;
@@ -38,6 +48,8 @@ struct Node {
     Buffer stored; /* the value, or what a Source needs to give it */
     Buffer saved, choices, gradient, gradient_sums;
     int contributions_left;
+    bool is_stashed;
+    Stash raw_stash, stored_stash; /* only the second if the two are one buffer */
     double forward_seconds, backward_seconds;
 };
 
@@ -56,6 +68,7 @@ struct Net {
     ParameterData *parameter_data;
     Pages values, gradients;
 
+    PlanSettings settings;
     NetMode mode;
     bool training, unfused, timing;
     Arena arena;

@@ -19,12 +19,12 @@ typedef enum {
                     */
 } NetMode;
 
-/* The [net] keys that describe the first input. */
-extern const Option net_options[];
+/* The [net] keys that describe the first input, and those that change how memory is planned. */
+extern const Option net_options[], plan_options[];
 
 /*
  * Builds the layers and checks their shapes, allocating nothing large. The config's automatic values must be
- * written in already, and it must outlive the net. Keys of [net] that are not in net_options are left alone.
+ * written in already, and it must outlive the net. Other keys of [net] than those are left alone.
  */
 Net *net_create(const Config *config, Device *device, Error *error);
 void net_destroy(Net *net);

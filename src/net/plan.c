@@ -1,6 +1,7 @@
 /* Plans a net for a mode and a batch: shapes, fusion, then memory. */
 #include "base/numbers.h"
 #include "net/finish.h"
+#include "net/stash.h"
 
 static void keep_value(Net *net, Node *node) {
     if (!node->kept)
@@ -65,6 +66,7 @@ static bool lay_out(Net *net, NetMode mode, int batch, size_t *bytes, Error *err
     fuse_layers(net);
     arena_rehearse(&net->arena);
     add_lasting_buffers(net);
+    stash_choose(net);
     net_forward(net, &(Pass){0});
     if (net->training)
         net_backward(net, &(Pass){0});

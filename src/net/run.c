@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "net/finish.h"
+#include "net/stash.h"
 
 static bool streams_output(const Net *net, const Node *node) {
     return node->layer->streams && !net->unfused;
@@ -92,6 +93,7 @@ void net_forward(Net *net, const Pass *pass) {
         arena_next_moment(&net->arena);
         forward_node(net, node, pass);
         finish_output(net, node);
+        stash_results(net, node);
         node->forward_seconds += now(net) - start;
     }
 }
@@ -151,6 +153,7 @@ static void start_backward(Net *net, const Pass *pass) {
     arena_next_moment(&net->arena);
     for (Node *node = net->nodes; node < nodes_end(net); node++) {
         node->contributions_left = node->contributions;
+        stash_drop_results(node);
         if (!pass->accumulate && (shares_parameters(net, node->layer) || !node->wants_gradient))
             clear_gradients(net, node->layer);
     }

@@ -1,3 +1,5 @@
 #pragma once
 
-#define GRAPH_PRIMITIVES(X)
+#include "compute/jobs/lssc.h"
+
+#define GRAPH_PRIMITIVES(X) X(void, compress, Lssc) X(void, decompress, Lssc)

@@ -1,3 +1,3 @@
 #pragma once
 
-#define GRAPH_LAYERS(X)
+#define GRAPH_LAYERS(X) X(lssc)
