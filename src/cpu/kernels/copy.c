@@ -9,12 +9,8 @@
 
 enum { SHEETS, ROWS, COLUMNS, BOX_RANK };
 enum { TO, FROM };
-enum {
-    BOX_FLOATS = 4096,
-    BOX_SIDE = 64, /* of one that is transposed */
-    NARROW =
-        MIN(4, LANES / 2), /* up to so many vectors are permuted more cheaply than a square is transposed */
-};
+enum { SMALL_BOX = 4096, LARGE_BOX = 16384, BOX_ROWS = 128 }; /* floats, and rows if it is transposed */
+enum { NARROW = MIN(4, LANES / 2) }; /* so few vectors are cheaper to permute than a square */
 
 typedef enum {
     MOVE_RUNS,        /* the source's columns are neighbours too */
@@ -30,6 +26,7 @@ typedef struct {
     const float *from;
     float *to;
     int64_t sizes[BOX_RANK], from_steps[BOX_RANK], to_steps[BOX_RANK];
+    const ptrdiff_t *starts;        /* of a vector of columns, in the source */
     ptrdiff_t from_ahead, to_ahead; /* to the next box, which is fetched meanwhile */
 } Box;
 
@@ -39,6 +36,7 @@ typedef struct {
     View views[2];             /* with the box's axes last */
     int64_t extents[BOX_RANK]; /* of a whole box */
     View corners[2];           /* where the boxes start */
+    ptrdiff_t starts[LANES];
     Method method;
     Writing writing;
     int tasks;
@@ -112,7 +110,7 @@ ALWAYS_INLINE void interleave(const Box *box, const float *from, float *to, int 
         lane threads[NARROW];
         UNROLL
         for (int column = 0; column < columns; column++)
-            threads[column] = take(box, from + column * box->from_steps[COLUMNS], left);
+            threads[column] = take(box, from + box->starts[column], left);
         UNROLL
         for (int at = 0; at < LANES * columns; at += LANES) {
             int_lane places = lane_indices() + at;
@@ -138,8 +136,8 @@ ALWAYS_INLINE void transpose_square(const Box *box, const float *from, float *to
                                     int64_t columns, Writing writing) {
     lane square[LANES];
     UNROLL
-    for (int column = 0; column < LANES; column++, from += box->from_steps[COLUMNS])
-        square[column] = column < columns ? take(box, from, rows) : lane_of(0);
+    for (int column = 0; column < LANES; column++)
+        square[column] = column < columns ? take(box, from + box->starts[column], rows) : lane_of(0);
     lane_transpose(square);
     UNROLL
     for (int row = 0; row < LANES; row++, to += box->to_steps[ROWS])
@@ -187,7 +185,8 @@ static void move_box(const Box box, Method method, Writing writing) {
 /* ---- Cutting the views into boxes ---- */
 
 static Box box_at(const Work *work, int64_t index) {
-    Box box = {work->from + work->views[FROM].offset, work->to + work->views[TO].offset};
+    Box box = {work->from + work->views[FROM].offset, work->to + work->views[TO].offset,
+               .starts = work->starts};
     const View *corners = work->corners;
     for (int axis = corners->rank - 1, side = COLUMNS; axis >= 0; index /= corners->sizes[axis--], side--) {
         int64_t position = index % corners->sizes[axis];
@@ -241,31 +240,48 @@ static bool find_rows(View views[2]) {
     return true;
 }
 
-static Method choose_method(View views[2]) {
+/* Few columns take in the sheets if those continue them in the destination, as in a pixel shuffle. */
+static void place_columns(Work *work) {
+    View *views = work->views;
+    int last = views->rank - 1, sheets = last - 2;
+    int64_t columns = views->sizes[last], together = columns * views->sizes[sheets];
+    bool widens = together <= LANES && views[TO].strides[sheets] == columns;
+    for (int column = 0; column < MIN(widens ? together : columns, LANES); column++)
+        work->starts[column] =
+            column / columns * views[FROM].strides[sheets] + column % columns * views[FROM].strides[last];
+    for (View *view = views; widens && view < views + 2; view++) {
+        *view = view_insert(view_select(*view, sheets, 0), 0, 1);
+        view->sizes[last] = together;
+    }
+}
+
+static Method choose_method(Work *work) {
+    View *views = work->views;
     int last = views->rank - 1;
-    int64_t columns = views->sizes[last], step = views[FROM].strides[last];
+    int64_t step = views[FROM].strides[last];
     if (views[TO].strides[last] != 1)
         return MOVE_SINGLY;
     if (step == 1)
         return MOVE_RUNS;
-    bool has_rows = step != 0 && find_rows(views);
-    if (has_rows && columns > 1 && columns <= NARROW && views[TO].strides[last - 1] == columns)
-        return MOVE_INTERLEAVED;
-    if (llabs(step) <= NARROW)
-        return MOVE_PICKS;
-    return has_rows ? MOVE_TRANSPOSED : MOVE_SINGLY;
+    bool is_near = llabs(step) <= NARROW;
+    if (step == 0 || !find_rows(views) || (is_near && views->sizes[last] > NARROW))
+        return is_near ? MOVE_PICKS : MOVE_SINGLY;
+    place_columns(work);
+    int64_t columns = views->sizes[last];
+    return columns > 1 && columns <= NARROW && views[TO].strides[last - 1] == columns ? MOVE_INTERLEAVED
+                                                                                      : MOVE_TRANSPOSED;
 }
 
 static void cut_boxes(Work *work) {
-    bool crosses =
-        work->views[FROM].strides[work->views->rank - 2] == 1; /* it must read whole lines of rows */
-    int64_t room = BOX_FLOATS;
+    /* Where the source runs along the rows, a box needs whole cache lines in both directions. */
+    bool crosses = work->views[FROM].strides[work->views->rank - 2] == 1;
+    int64_t room = view_count(work->views[TO]) < 64 * LARGE_BOX ? SMALL_BOX : LARGE_BOX;
     work->corners[TO] = work->views[TO];
     work->corners[FROM] = work->views[FROM];
     for (int axis = work->views->rank - 1, side = COLUMNS; side >= 0; axis--, side--) {
         int64_t size = work->views->sizes[axis], extent = room;
         if (crosses && side == COLUMNS)
-            extent /= MIN(work->views->sizes[axis - 1], BOX_SIDE);
+            extent /= MIN(work->views->sizes[axis - 1], BOX_ROWS);
         if (crosses && side != SHEETS)
             extent = round_up(extent, LINE_FLOATS);
         work->extents[side] = extent = MIN(extent, size);
@@ -297,7 +313,7 @@ void PRIMITIVE(copy)(Device *device, const Copy *job) {
         memcpy(work.views[FROM].sizes, job->to_view.sizes, sizeof job->to_view.sizes);
     }
     tidy_views(work.views);
-    work.method = choose_method(work.views);
+    work.method = choose_method(&work);
     work.writing = job->accumulate ? ADD : goes_past_cache(&work) ? STORE_PAST_CACHE : STORE;
     cut_boxes(&work);
     work.tasks = task_count(device, view_count(job->to_view), view_count(work.corners[TO]));

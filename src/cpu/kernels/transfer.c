@@ -1,5 +1,5 @@
 /* The primitives that only move values. */
-#include "compute/jobs/transfer.h"
+#include "compute/backend.h"
 #include "cpu/kernels/region.h"
 
 enum { TILE_FLOATS = 4096, TILE_CHANNELS = 1024 };
@@ -44,7 +44,19 @@ static void transfer_task(void *context, int task, int thread) {
                           (Range){channel, MIN(TILE_CHANNELS, job->channels - channel)}, task);
 }
 
+static View channels_view(const Transfer *job, int tensor_channels, int first) {
+    return (View){2, {job->rows, job->channels}, {tensor_channels, 1}, first};
+}
+
 void PRIMITIVE(transfer)(Device *device, const Transfer *job) {
+    const Source *source = job->sources;
+    if (job->source_count == 1 && (source_is_plain(source) || !source->data) && sink_is_plain(&job->sink) &&
+        source->data != job->sink.data) {
+        device->backend->copy(
+            device, &(Copy){source->data, channels_view(job, source->channels, job->source_channel),
+                            job->sink.data, channels_view(job, job->sink.channels, job->sink_channel)});
+        return;
+    }
     TransferWork work = {job, task_count(device, job->rows * job->channels, job->rows)};
     pool_run(device->pool, work.tasks, transfer_task, &work);
 }

@@ -111,7 +111,7 @@ static int longest_side(const Layer *layer) {
 
 static size_t part_bytes(const Layer *layer) {
     int side = longest_side(layer);
-    return (size_t)(side + 1) * sizeof(int32_t) + (size_t)most_taps(side, side) * sizeof(Tap);
+    return ((size_t)side + 1) * sizeof(int32_t) + (size_t)most_taps(side, side) * sizeof(Tap);
 }
 
 static Mixing mixing_in(const void *table, const Layer *layer, Direction direction, int side) {
