@@ -1,4 +1,4 @@
-/* Folds the lanes of a vector into one value, in log2(LANES) steps. Every lane gets the result. */
+/* Folds the lanes of a vector into one value, in log2(LANES) steps. */
 #pragma once
 
 #include "cpu/kernels/lanes.h"
@@ -16,15 +16,36 @@ ALWAYS_INLINE lane sums_across(lane first, lane second) {
     return sums;
 }
 
+/* Every lane gets the result. */
 ALWAYS_INLINE lane sum_across(lane x) {
     return sums_across(x, x);
+}
+
+ALWAYS_INLINE lane max_of_halves(lane one, lane other) {
+    return lane_max(__builtin_shufflevector(one, other, LOW_HALVES),
+                    __builtin_shufflevector(one, other, HIGH_HALVES));
 }
 
 ALWAYS_INLINE lane max_across(lane x) {
     UNROLL
     for (int round = 0; round < __builtin_ctz(LANES); round++)
-        x = lane_max(__builtin_shufflevector(x, x, LOW_HALVES), __builtin_shufflevector(x, x, HIGH_HALVES));
+        x = max_of_halves(x, x);
     return x;
+}
+
+/* Lane i gets the sum or the maximum of vectors[i]. Together they take about one step each. */
+ALWAYS_INLINE lane each_across(const lane vectors[LANES], bool maximum) {
+    lane folded[LANES / 2];
+    const lane *from = vectors;
+    UNROLL
+    for (int round = 1; round <= __builtin_ctz(LANES); round++, from = folded) {
+        int half = LANES >> round;
+        UNROLL
+        for (int index = 0; index < half; index++)
+            folded[index] = maximum ? max_of_halves(from[index], from[index + half])
+                                    : add_halves(from[index], from[index + half]);
+    }
+    return folded[0];
 }
 
 /* Replaces the lanes from `count` on. */

@@ -4,13 +4,14 @@
  */
 #include "compute/jobs/normalize.h"
 #include "cpu/kernels/across.h"
-#include "cpu/kernels/region.h"
+#include "cpu/kernels/stage.h"
 
 enum {
     TILE_FLOATS = 2048,
     TILE_COLUMNS = 512,
     SUM_LENGTH = 256, /* a float sum of many more terms would lose digits */
-    TILES_PER_GRADIENT = 16
+    TILES_PER_GRADIENT = 16,
+    SHARED_ROWS = 16, /* the fewest for a task */
 };
 
 /* A task's arrays, with a value for each line of a tile. */
@@ -18,10 +19,13 @@ typedef enum { MEAN, INVERSE_DEVIATION, FIRST, SECOND, FIRST_PART, SECOND_PART, 
 
 typedef struct {
     const Normalize *job;
+    Pool *pool;
     int64_t all_lines, weights;
     int64_t tile_lines, tiles_per_matrix, tiles;
     ptrdiff_t line_step, weight_step, task_step; /* in the workspace */
     int tasks;
+    bool shares_rows; /* there are too few tiles to go round, so all tasks work on each of them */
+    bool past_cache;
 } Work;
 
 typedef struct {
@@ -29,11 +33,17 @@ typedef struct {
     Range lines;         /* and so do these */
     float *of_line[LINE_ARRAYS];
     float *weight_sums, *bias_sums;
+    ptrdiff_t ahead; /* to the next tile */
+    bool past_cache;
 } Tile;
 
 /* ---- Sweeps ---- */
 
 typedef enum { SUM_VALUES, WRITE_OUTPUT, SUM_GRADIENTS, WRITE_GRADIENT } Action;
+
+ALWAYS_INLINE bool is_sum(Action action) {
+    return action == SUM_VALUES || action == SUM_GRADIENTS;
+}
 
 /* All of it is constant where a sweep is compiled. */
 typedef struct {
@@ -70,17 +80,17 @@ ALWAYS_INLINE void sweep_vector(const Normalize *job, const Tile *tile, Row *row
         x *= inverse_deviation;
         if (sweep.action == WRITE_OUTPUT) {
             lane bias = sweep.weights_of_rows ? row->bias : channel_values(job->bias, column, width, 0);
-            fetch_to_l2(job->input + place + TILE_FLOATS);
-            lane_store_first(job->output + place, x * weight + bias, width);
+            fetch_to_l2(job->input + place + tile->ahead);
+            store_result(job->output + place, x * weight + bias, width, tile->past_cache);
             return;
         }
         lane gradient = lane_load_first(job->output_gradient + place, width);
         term = gradient * weight;
         if (sweep.action == WRITE_GRADIENT) {
             term -= line_value(tile, row, FIRST, at, sweep) + x * line_value(tile, row, SECOND, at, sweep);
-            fetch_to_l2(job->input + place + TILE_FLOATS);
-            fetch_to_l2(job->output_gradient + place + TILE_FLOATS);
-            lane_store_first(job->input_gradient + place, term * inverse_deviation, width);
+            fetch_to_l2(job->input + place + tile->ahead);
+            fetch_to_l2(job->output_gradient + place + tile->ahead);
+            store_result(job->input_gradient + place, term * inverse_deviation, width, tile->past_cache);
             return;
         }
         add_to(sweep.weights_of_rows, &row->weight_sum, tile->weight_sums + column,
@@ -91,35 +101,48 @@ ALWAYS_INLINE void sweep_vector(const Normalize *job, const Tile *tile, Row *row
     add_to(!sweep.sets_of_columns, &row->second_sum, tile->of_line[SECOND_PART] + at, term * x);
 }
 
-ALWAYS_INLINE void add_across(lane first, lane second, float *first_total, float *second_total) {
-    lane sums = sums_across(first, second);
-    *first_total += sums[0];
-    *second_total += sums[LANES - 1];
+ALWAYS_INLINE Row sweep_row(const Normalize *job, const Tile *tile, int64_t line, int64_t weight,
+                            Sweep sweep) {
+    Row row = {.start = (tile->rows.first + line) * job->columns};
+    UNROLL
+    for (int which = 0; which <= SECOND; which++)
+        row.of_line[which] = lane_of(sweep.sets_of_columns ? 0 : tile->of_line[which][line]);
+    if (sweep.weights_of_rows) {
+        row.weight = lane_of(job->weight ? job->weight[weight] : job->gain);
+        row.bias = lane_of(job->bias ? job->bias[weight] : 0);
+    }
+    int64_t at = 0;
+    for (; at + LANES <= tile->columns.count; at += LANES)
+        sweep_vector(job, tile, &row, at, LANES, sweep);
+    if (at < tile->columns.count)
+        sweep_vector(job, tile, &row, at, tile->columns.count % LANES, sweep);
+    if (sweep.action == SUM_GRADIENTS && sweep.weights_of_rows && job->weight) {
+        lane sums = sums_across(row.weight_sum, row.bias_sum);
+        tile->weight_sums[weight] += sums[0];
+        tile->bias_sums[weight] += sums[LANES - 1];
+    }
+    return row;
 }
 
 ALWAYS_INLINE void sweep_tile(const Normalize *original_job, const Tile *original_tile, Sweep sweep) {
     const Normalize job = *original_job; /* or every store could be changing them */
     const Tile tile = *original_tile;
+    bool sums_rows = !sweep.sets_of_columns && is_sum(sweep.action);
     int64_t weight = tile.rows.first % job.rows;
-    for (int64_t line = 0; line < tile.rows.count; line++, weight = weight + 1 < job.rows ? weight + 1 : 0) {
-        Row row = {.start = (tile.rows.first + line) * job.columns};
-        UNROLL
-        for (int which = 0; which <= SECOND; which++)
-            row.of_line[which] = lane_of(sweep.sets_of_columns ? 0 : tile.of_line[which][line]);
-        if (sweep.weights_of_rows) {
-            row.weight = lane_of(job.weight ? job.weight[weight] : job.gain);
-            row.bias = lane_of(job.bias ? job.bias[weight] : 0);
+    for (int64_t first = 0; first < tile.rows.count; first += LANES) {
+        lane firsts[LANES], seconds[LANES];
+        int count = (int)MIN(LANES, tile.rows.count - first);
+        for (int index = 0; index < count; index++, weight = weight + 1 < job.rows ? weight + 1 : 0) {
+            Row row = sweep_row(&job, &tile, first + index, weight, sweep);
+            firsts[index] = row.first_sum;
+            seconds[index] = row.second_sum;
         }
-        int64_t at = 0;
-        for (; at + LANES <= tile.columns.count; at += LANES)
-            sweep_vector(&job, &tile, &row, at, LANES, sweep);
-        if (at < tile.columns.count)
-            sweep_vector(&job, &tile, &row, at, tile.columns.count % LANES, sweep);
-        if ((sweep.action == SUM_VALUES || sweep.action == SUM_GRADIENTS) && !sweep.sets_of_columns)
-            add_across(row.first_sum, row.second_sum, tile.of_line[FIRST_PART] + line,
-                       tile.of_line[SECOND_PART] + line);
-        if (sweep.action == SUM_GRADIENTS && sweep.weights_of_rows && job.weight)
-            add_across(row.weight_sum, row.bias_sum, tile.weight_sums + weight, tile.bias_sums + weight);
+        if (!sums_rows)
+            continue;
+        for (int index = count; index < LANES; index++)
+            firsts[index] = seconds[index] = lane_of(0);
+        lane_store(tile.of_line[FIRST_PART] + first, each_across(firsts, false));
+        lane_store(tile.of_line[SECOND_PART] + first, each_across(seconds, false));
     }
 }
 
@@ -135,9 +158,73 @@ ALWAYS_INLINE void sweep_with(const Normalize *job, const Tile *tile, Action act
         sweep_tile(job, tile, (Sweep){action, false, false});
 }
 
-/* ---- Statistics ---- */
-
 #define EACH_LINE_VECTOR(tile) for (int64_t at = 0; at < (tile)->lines.count; at += LANES)
+
+/* Leaves each line's sums, of a sweep's term and of that times x, in FIRST and SECOND. */
+ALWAYS_INLINE void sum_lines(const Normalize *job, const Tile *tile, Action action) {
+    Tile part = *tile;
+    Range *along = job->sets_of_columns ? &part.rows : &part.columns;
+    Range whole = *along;
+    int64_t length = job->sets_of_columns ? SUM_LENGTH : SUM_LENGTH * LANES;
+    for (int64_t first = whole.first; first < range_end(whole); first += length) {
+        *along = range_block(first, length, range_end(whole));
+        sweep_with(job, &part, action);
+        for (int sum = 0; sum < 2; sum++)
+            EACH_LINE_VECTOR(tile) {
+                float *total = tile->of_line[FIRST + sum] + at, *own = tile->of_line[FIRST_PART + sum] + at;
+                lane_store(total, lane_load(own) + (first > whole.first ? lane_load(total) : lane_of(0)));
+                lane_store(own, lane_of(0));
+            }
+    }
+}
+
+static void act_alone(const Normalize *job, const Tile *tile, Action action) {
+    switch (action) {
+    case SUM_VALUES: sum_lines(job, tile, SUM_VALUES); break;
+    case SUM_GRADIENTS: sum_lines(job, tile, SUM_GRADIENTS); break;
+    case WRITE_OUTPUT: sweep_with(job, tile, WRITE_OUTPUT); break;
+    case WRITE_GRADIENT: sweep_with(job, tile, WRITE_GRADIENT); break;
+    }
+}
+
+/* ---- Sharing a tile's rows. The tile has the first task's arrays ---- */
+
+typedef struct {
+    const Work *work;
+    const Tile *tile;
+    Action action;
+} Shared;
+
+static void rows_task(void *context, int task, int thread) {
+    (void)thread;
+    const Shared *shared = context;
+    Tile part = *shared->tile;
+    part.rows = range_part(part.rows.count, 1, shared->work->tasks, task);
+    part.rows.first += shared->tile->rows.first;
+    part.ahead = TILE_FLOATS;
+    ptrdiff_t distance = task * shared->work->task_step;
+    for (int which = FIRST; which < LINE_ARRAYS && is_sum(shared->action); which++)
+        part.of_line[which] += distance;
+    part.weight_sums += distance;
+    part.bias_sums += distance;
+    act_alone(shared->work->job, &part, shared->action);
+}
+
+static void act(const Work *work, const Tile *tile, Action action) {
+    if (!work->shares_rows) {
+        act_alone(work->job, tile, action);
+        return;
+    }
+    pool_run(work->pool, work->tasks, rows_task, &(Shared){work, tile, action});
+    for (int task = 1; task < work->tasks && is_sum(action); task++)
+        for (int which = FIRST; which <= SECOND; which++)
+            EACH_LINE_VECTOR(tile) {
+                float *total = tile->of_line[which] + at;
+                lane_store(total, lane_load(total) + lane_load(total + task * work->task_step));
+            }
+}
+
+/* ---- Statistics ---- */
 
 static void clear_lines(const Tile *tile, LineArray which) {
     memset(tile->of_line[which], 0, sizeof(float) * (size_t)round_up(tile->lines.count, LANES));
@@ -153,26 +240,18 @@ static void share_in_groups(float *sums, int64_t count, int64_t group) {
     }
 }
 
-/* Leaves in FIRST and SECOND the means, over each line's set, of a sweep's term and of that times x. */
-ALWAYS_INLINE void average(const Normalize *job, const Tile *tile, Action action) {
-    Tile part = *tile;
-    Range *along = job->sets_of_columns ? &part.rows : &part.columns;
-    Range whole = *along;
-    int64_t length = job->sets_of_columns ? SUM_LENGTH : SUM_LENGTH * LANES;
-    float share = 1 / (float)(whole.count * job->group);
-    for (int64_t first = whole.first; first < range_end(whole); first += length) {
-        *along = range_block(first, length, range_end(whole));
-        sweep_with(job, &part, action);
-        for (int sum = 0; sum < 2; sum++)
-            EACH_LINE_VECTOR(tile) {
-                float *total = tile->of_line[FIRST + sum] + at, *own = tile->of_line[FIRST_PART + sum] + at;
-                lane before = first > whole.first ? lane_load(total) : lane_of(0);
-                lane_store(total, before + lane_load(own) * share);
-                lane_store(own, lane_of(0));
-            }
+/* Leaves means over each line's whole set in FIRST and SECOND. */
+static void average(const Work *work, const Tile *tile, Action action) {
+    const Normalize *job = work->job;
+    act(work, tile, action);
+    float share = 1 / (float)((job->sets_of_columns ? job->rows : job->columns) * job->group);
+    for (int which = FIRST; which <= SECOND; which++) {
+        EACH_LINE_VECTOR(tile) {
+            lane_store(tile->of_line[which] + at, lane_load(tile->of_line[which] + at) * share);
+        }
+        if (job->group > 1)
+            share_in_groups(tile->of_line[which], tile->lines.count, job->group);
     }
-    for (int sum = 0; sum < 2 && job->group > 1; sum++)
-        share_in_groups(tile->of_line[FIRST + sum], tile->lines.count, job->group);
 }
 
 ALWAYS_INLINE lane inverse_deviation_of(const Normalize *job, lane variance) {
@@ -180,15 +259,16 @@ ALWAYS_INLINE lane inverse_deviation_of(const Normalize *job, lane variance) {
 }
 
 /* Measures around MEAN, and moves that. False if it moved so far that the variance has lost digits. */
-static bool measure(const Normalize *job, const Tile *tile) {
-    average(job, tile, SUM_VALUES);
+static bool measure(const Work *work, const Tile *tile) {
+    const Normalize *job = work->job;
+    average(work, tile, SUM_VALUES);
     lane strays = {0};
     EACH_LINE_VECTOR(tile) {
         lane drift = job->centers ? lane_load(tile->of_line[FIRST] + at) : lane_of(0);
         lane variance = lane_load(tile->of_line[SECOND] + at) - drift * drift;
         lane_store(tile->of_line[MEAN] + at, lane_load(tile->of_line[MEAN] + at) + drift);
         lane_store(tile->of_line[INVERSE_DEVIATION] + at, inverse_deviation_of(job, variance));
-        strays = lane_if_at_most(drift * drift, 4 * variance, strays, lane_of(1));
+        strays = lane_if_at_most(drift * drift, 16 * variance, strays, lane_of(1));
     }
     return max_across(strays)[0] == 0;
 }
@@ -207,9 +287,9 @@ static void copy_statistics(const Work *work, const Tile *tile, bool saving) {
 
 static void forward_tile(const Work *work, const Tile *tile) {
     clear_lines(tile, MEAN);
-    if (!measure(work->job, tile))
-        measure(work->job, tile);
-    sweep_with(work->job, tile, WRITE_OUTPUT);
+    if (!measure(work, tile))
+        measure(work, tile);
+    act(work, tile, WRITE_OUTPUT);
     if (work->job->statistics)
         copy_statistics(work, tile, true);
 }
@@ -217,7 +297,7 @@ static void forward_tile(const Work *work, const Tile *tile) {
 static void backward_tile(const Work *work, const Tile *tile) {
     const Normalize *job = work->job;
     copy_statistics(work, tile, false);
-    average(job, tile, SUM_GRADIENTS);
+    average(work, tile, SUM_GRADIENTS);
     if (!job->input_gradient)
         return;
     /* No gradient flows through a mean that is not taken, or a variance that is held at the floor. */
@@ -229,7 +309,7 @@ static void backward_tile(const Work *work, const Tile *tile) {
         lane_store(second, lane_if_at_most(at_floor, lane_load(tile->of_line[INVERSE_DEVIATION] + at),
                                            lane_of(0), lane_load(second)));
     }
-    sweep_with(job, tile, WRITE_GRADIENT);
+    act(work, tile, WRITE_GRADIENT);
 }
 
 /* ---- Tiles and tasks ---- */
@@ -237,13 +317,10 @@ static void backward_tile(const Work *work, const Tile *tile) {
 static Work divide_work(const Device *device, const Normalize *job, bool backward) {
     int threads = pool_threads(device->pool);
     int64_t floats = job->matrices * job->rows * job->columns;
-    Work work = {job, .weights = job->weights_of_rows ? job->rows : job->columns};
+    Work work = {job, device->pool, .weights = job->weights_of_rows ? job->rows : job->columns};
     if (job->sets_of_columns) {
-        /* Whole rows are quickest to read, as long as every thread has some. */
-        int64_t parts = divide_up(task_count(device, floats, threads), job->matrices);
-        int64_t wanted = MIN(round_up(divide_up(job->columns, parts), LINE_FLOATS), TILE_COLUMNS);
         work.all_lines = job->matrices * job->columns;
-        work.tile_lines = MIN(round_up(wanted, job->group), job->columns);
+        work.tile_lines = MIN(round_up(TILE_COLUMNS, job->group), job->columns);
         work.tiles_per_matrix = divide_up(job->columns, work.tile_lines);
         work.tiles = job->matrices * work.tiles_per_matrix;
     } else {
@@ -251,9 +328,15 @@ static Work divide_work(const Device *device, const Normalize *job, bool backwar
         work.tile_lines = round_up(divide_up(TILE_FLOATS, round_up(job->columns, LANES)), job->group);
         work.tiles = divide_up(work.all_lines, work.tile_lines);
     }
+    work.past_cache = goes_past_cache(backward ? job->input_gradient : job->output, floats) &&
+                      job->columns % LINE_FLOATS == 0 &&
+                      (!job->sets_of_columns || work.tile_lines % LINE_FLOATS == 0);
     /* Each task has its own sums for the weights, which must be cleared and added up. */
     int64_t most = backward ? MAX(threads, work.tiles / TILES_PER_GRADIENT / threads * threads) : work.tiles;
     work.tasks = task_count(device, floats, MIN(most, work.tiles));
+    int sharers = task_count(device, job->rows * work.tile_lines, MIN(threads, job->rows / SHARED_ROWS));
+    work.shares_rows = job->sets_of_columns && sharers > work.tiles;
+    work.tasks = work.shares_rows ? sharers : work.tasks;
     work.line_step = padded_step(work.tile_lines);
     work.weight_step = backward ? padded_step(work.weights + LANES) : 0;
     /* Whole pages, or one core's prefetcher would take the lines that the next core is writing. */
@@ -272,9 +355,12 @@ static void place_tile(const Work *work, int64_t index, Tile *tile) {
         tile->rows = (Range){matrix * job->rows, job->rows};
         tile->columns = range_block(part * work->tile_lines, work->tile_lines, job->columns);
         tile->lines = (Range){matrix * job->columns + tile->columns.first, tile->columns.count};
+        bool is_last = part + 1 == work->tiles_per_matrix;
+        tile->ahead = is_last ? job->rows * job->columns - tile->columns.first : work->tile_lines;
     } else {
         tile->rows = tile->lines = range_block(index * work->tile_lines, work->tile_lines, work->all_lines);
         tile->columns = (Range){0, job->columns};
+        tile->ahead = work->tile_lines * job->columns;
     }
 }
 
@@ -283,15 +369,25 @@ static void tiles_task(void *context, int task, int thread) {
     const Work *work = context;
     float *own = (float *)work->job->workspace + task * work->task_step;
     Tile tile = {.weight_sums = sums_of_task(work, task)};
+    tile.past_cache = work->past_cache;
     tile.bias_sums = tile.weight_sums + work->weight_step;
     for (int which = 0; which < LINE_ARRAYS; which++)
         tile.of_line[which] = own + which * work->line_step;
-    memset(own, 0, sizeof(float) * (size_t)(tile.bias_sums + work->weight_step - own));
-    Range tiles = range_part(work->tiles, 1, work->tasks, task);
+    for (int other = 0; other < (work->shares_rows ? work->tasks : 1); other++)
+        memset(own + other * work->task_step, 0,
+               sizeof(float) * (size_t)(tile.bias_sums + work->weight_step - own));
+    Range tiles = range_part(work->tiles, 1, work->shares_rows ? 1 : work->tasks, task);
     for (int64_t index = tiles.first; index < range_end(tiles); index++) {
         place_tile(work, index, &tile);
         (work->job->output_gradient ? backward_tile : forward_tile)(work, &tile);
     }
+}
+
+static void run_tiles(Work *work) {
+    if (work->shares_rows)
+        tiles_task(work, 0, 0);
+    else
+        pool_run(work->pool, work->tasks, tiles_task, work);
 }
 
 static void gather_gradient(const Work *work, ptrdiff_t offset, float *gradient) {
@@ -311,12 +407,12 @@ NormalizeBytes PRIMITIVE(normalize_bytes)(Device *device, const Normalize *job) 
 
 void PRIMITIVE(normalize)(Device *device, const Normalize *job) {
     Work work = divide_work(device, job, false);
-    pool_run(device->pool, work.tasks, tiles_task, &work);
+    run_tiles(&work);
 }
 
 void PRIMITIVE(normalize_backward)(Device *device, const Normalize *job) {
     Work work = divide_work(device, job, true);
-    pool_run(device->pool, work.tasks, tiles_task, &work);
+    run_tiles(&work);
     gather_gradient(&work, 0, job->weight_gradient);
     gather_gradient(&work, work.weight_step, job->bias_gradient);
 }

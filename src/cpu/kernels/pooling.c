@@ -1,6 +1,6 @@
 /* Pooling by maximum or sum, and its adjoint. */
 #include "compute/jobs/pooling.h"
-#include "cpu/kernels/region.h"
+#include "cpu/kernels/stage.h"
 
 typedef struct {
     const Pooling *job;
@@ -26,6 +26,7 @@ typedef struct {
     Range y, x;
     float scale;
     int64_t at; /* in the output */
+    bool past_cache;
 } Cells;
 
 ALWAYS_INLINE void pool_window(const Pooling *job, Cells cells, Strip strip, bool maximum, bool choosing) {
@@ -56,7 +57,8 @@ ALWAYS_INLINE void pool_window(const Pooling *job, Cells cells, Strip strip, boo
         }
     EACH_VECTOR (strip) {
         int64_t at = cells.at + strip.skip + vector * LANES;
-        lane_store_first(job->to + at, maximum ? result[vector] : result[vector] * cells.scale, strip.width);
+        store_result(job->to + at, maximum ? result[vector] : result[vector] * cells.scale, strip.width,
+                     cells.past_cache);
         if (choosing)
             lane_store_shorts(job->choices + at, (int_lane)choice[vector], strip.width);
     }
@@ -67,6 +69,9 @@ ALWAYS_INLINE void pool_line(const Pooling *original, int line, bool maximum, bo
     const Slide *down = &job.window.y;
     const Slide *across = &job.window.x;
     Cells cells = {.y = taps_inside(down, line % down->outputs), .scale = job.scale};
+    cells.past_cache =
+        job.channels % LINE_FLOATS == 0 &&
+        goes_past_cache(job.to, (int64_t)job.batch * down->outputs * across->outputs * job.channels);
     int64_t input_line =
         (int64_t)(line / down->outputs) * down->inputs + first_input(down, line % down->outputs, cells.y);
     for (int output = 0; output < across->outputs; output++) {
@@ -195,14 +200,21 @@ static void unpool_task(void *context, int task, int thread) {
     const Pooling job = *work->job;
     int height = job.window.y.inputs;
     int width = job.window.x.inputs;
+    int64_t floats = (int64_t)width * job.channels;
+    _Alignas(64) float stage[STAGE_FLOATS];
+    bool staged = job.channels <= STAGE_FLOATS && goes_past_cache(job.to, floats * height * job.batch);
+    int pixels = staged ? STAGE_FLOATS / job.channels : width;
     Range lines = range_part((int64_t)job.batch * height, 1, work->tasks, task);
     for (int line = (int)lines.first; line < range_end(lines); line++)
-        unpool_line(&job, &(Region){line / height,
-                                    {height, line % height, 1, 1},
-                                    {width, 0, 1, width},
-                                    {0, job.channels},
-                                    job.to + (int64_t)line * width * job.channels,
-                                    job.channels});
+        for (int x = 0; x < width; x += pixels) {
+            float *to = job.to + line * floats + (int64_t)x * job.channels;
+            Region run = {
+                line / height,     {height, line % height, 1, 1}, {width, x, 1, MIN(pixels, width - x)},
+                {0, job.channels}, staged ? stage : to,           job.channels};
+            unpool_line(&job, &run);
+            if (staged)
+                leave_stage(stage, to, (int64_t)run.x.count * job.channels);
+        }
 }
 
 static void run(Device *device, const Pooling *job, int height, Task *task) {
