@@ -17,29 +17,30 @@ typedef struct {
     lane memory;
 } LstmInputs;
 
-typedef struct {
-    LstmGates gates;
-    lane memory, squashed, output;
-} LstmStep;
-
-FORMULA LstmStep lstm_step(LstmInputs in) {
-    LstmGates gates = {logistic(in.sums.input + in.peepholes.input * in.memory),
+/* The output gate sees the new memory, and the others the old. */
+FORMULA LstmGates lstm_gates(LstmInputs in, lane memory) {
+    return (LstmGates){logistic(in.sums.input + in.peepholes.input * in.memory),
                        logistic(in.sums.forget + in.peepholes.forget * in.memory),
-                       hyperbolic_tangent(in.sums.candidate)};
-    lane memory =
-        in.scales.forget * gates.forget * in.memory + in.scales.input * gates.input * gates.candidate;
-    gates.output = logistic(in.sums.output + in.peepholes.output * memory);
-    lane squashed = hyperbolic_tangent(memory);
-    return (LstmStep){gates, memory, squashed, in.scales.output * gates.output * squashed};
+                       hyperbolic_tangent(in.sums.candidate),
+                       logistic(in.sums.output + in.peepholes.output * memory)};
 }
 
-FORMULA LstmInputs lstm_gradients(LstmInputs in, lane of_output, lane of_memory) {
-    LstmStep step = lstm_step(in);
-    LstmGates gates = step.gates;
+FORMULA lane lstm_memory(LstmInputs in) {
+    LstmGates gates = lstm_gates(in, in.memory);
+    return in.scales.forget * gates.forget * in.memory + in.scales.input * gates.input * gates.candidate;
+}
+
+FORMULA lane lstm_output(LstmInputs in, lane memory) {
+    return in.scales.output * lstm_gates(in, memory).output * hyperbolic_tangent(memory);
+}
+
+FORMULA LstmInputs lstm_gradients(LstmInputs in, lane memory, lane of_output, lane of_memory) {
+    LstmGates gates = lstm_gates(in, memory);
+    lane squashed = hyperbolic_tangent(memory);
     LstmInputs of = {0};
-    of.scales.output = of_output * gates.output * step.squashed;
+    of.scales.output = of_output * gates.output * squashed;
     of.sums.output = of.scales.output * in.scales.output * (1 - gates.output);
-    of_memory += of_output * in.scales.output * gates.output * (1 - step.squashed * step.squashed) +
+    of_memory += of_output * in.scales.output * gates.output * (1 - squashed * squashed) +
                  of.sums.output * in.peepholes.output;
     of.scales.input = of_memory * gates.input * gates.candidate;
     of.scales.forget = of_memory * gates.forget * in.memory;
@@ -48,7 +49,7 @@ FORMULA LstmInputs lstm_gradients(LstmInputs in, lane of_output, lane of_memory)
     of.sums.candidate = of_memory * in.scales.input * gates.input * (1 - gates.candidate * gates.candidate);
     of.peepholes.input = of.sums.input * in.memory;
     of.peepholes.forget = of.sums.forget * in.memory;
-    of.peepholes.output = of.sums.output * step.memory;
+    of.peepholes.output = of.sums.output * memory;
     of.memory = of_memory * in.scales.forget * gates.forget + of.sums.input * in.peepholes.input +
                 of.sums.forget * in.peepholes.forget;
     return of;

@@ -6,12 +6,12 @@
 #include "compute/jobs/attention.h"
 #include "cpu/kernels/panels.h"
 
-enum { QUERIES = 64, KEYS = 96, QUERY_VECTORS = QUERIES / LANES };
+enum { QUERIES = 64, KEYS = 96, QUERY_VECTORS = QUERIES / LANES, FEW_QUERIES = 6 };
 
 /* A thread's buffers. Those called columns are transposed, with QUERIES floats to a row. */
 typedef struct {
     float *scores, *mask, *query_columns, *sums;
-    float *keys, *values;
+    float *keys, *values, *score_rows;
     float *score_gradients, *gradient_columns, *query_rows, *gradient_rows;
     float *key_gradients, *value_gradients;
     ptrdiff_t key_step, value_step; /* of the buffers that are not transposed */
@@ -53,6 +53,7 @@ static Desk desk_at(const AttentionShape *shape, float *base) {
     desk.sums = take(&desk, base, (int64_t)MAX(shape->size, shape->value_size) * QUERIES);
     desk.keys = take(&desk, base, rereads_keys(shape) * shape->keys * desk.key_step);
     desk.values = take(&desk, base, rereads_keys(shape) * shape->keys * desk.value_step);
+    desk.score_rows = take(&desk, base, FEW_QUERIES * padded_step(shape->keys));
     if (!shape->training)
         return desk;
     desk.score_gradients = take(&desk, base, KEYS * QUERIES);
@@ -143,6 +144,10 @@ static void multiply_columns(Block *block, Strided a, int64_t rows, int64_t dept
         rows, vector_count(block) * LANES, depth, a, {b, QUERIES, 1}, c, QUERIES, add, &block->ahead});
 }
 
+ALWAYS_INLINE lane masked(const AttentionMask *mask, lane score, lane given) {
+    return mask->selects ? lane_select(given != 0, score, lane_of(-INFINITY)) : score + given;
+}
+
 static void apply_mask(const Block *block, Range keys) {
     const AttentionMask *mask = &block->job->mask;
     pack_rows((Strided){mask->data + mask_offset(block, keys), 1, mask->query}, keys.count,
@@ -150,8 +155,7 @@ static void apply_mask(const Block *block, Range keys) {
     for (int64_t key = 0; key < keys.count; key++)
         for (int64_t at = key * QUERIES; at < key * QUERIES + block->queries.count; at += LANES) {
             lane score = lane_load(block->desk.scores + at), given = lane_load(block->desk.mask + at);
-            lane_store(block->desk.scores + at,
-                       mask->selects ? lane_select(given != 0, score, lane_of(-INFINITY)) : score + given);
+            lane_store(block->desk.scores + at, masked(mask, score, given));
         }
 }
 
@@ -261,6 +265,88 @@ static void forward_task(void *context, int task, int thread) {
     }
 }
 
+/* ---- Forward with a few queries, as in generating text. They would leave most lanes idle, so keys fill them
+ * ---- */
+
+/* Turns all of one query's scores into weights. The block has just that query. */
+static void weigh_row(const Block *block, float *scores) {
+    const Attention *job = block->job;
+    int64_t seen = job->causal ? block->queries.first + lead(job) + 1 : job->shape.keys,
+            keys = job->shape.keys;
+    lane maxima = lane_of(-FLT_MAX), totals = lane_of(0);
+    for (int64_t key = 0; key < keys; key += LANES) {
+        lane score = lane_load_first(scores + key, keys - key);
+        if (job->mask.data)
+            score = masked(&job->mask, score,
+                           lane_load_first(job->mask.data + mask_offset(block, (Range){key}), keys - key));
+        score = lane_select(lane_indices() < (int)(seen - key), score, lane_of(-INFINITY));
+        lane_store(scores + key, score);
+        maxima = lane_max(maxima, score);
+    }
+    float maximum = maxima[0];
+    for (int index = 1; index < LANES; index++)
+        maximum = MAX(maximum, maxima[index]);
+    for (int64_t key = 0; key < keys; key += LANES) {
+        lane weight = weight_of(lane_load(scores + key), lane_of(maximum));
+        lane_store(scores + key, weight);
+        totals += weight;
+    }
+    float total = lane_sum(totals), inverse = total == 0 ? 0 : 1 / total;
+    for (int64_t key = 0; key < keys; key += LANES)
+        lane_store(scores + key, lane_load(scores + key) * inverse);
+    if (job->statistics) {
+        *statistics_of(block, 0, 0) = maximum;
+        *statistics_of(block, 1, 0) = inverse;
+    }
+}
+
+/* How many heads of a single query read their keys together. */
+static int heads_together(const AttentionShape *shape) {
+    int count = shape->queries == 1 ? FEW_QUERIES : 1;
+    while (shape->heads / shape->key_heads % count != 0)
+        count--;
+    return count;
+}
+
+static void few_queries_task(void *context, int task, int thread) {
+    const Work *work = context;
+    const Attention *job = work->job;
+    const AttentionShape *shape = &job->shape;
+    const AttentionTensors *tensors = &job->values;
+    Block block = block_for(job, thread);
+    int heads = heads_together(shape), rows = heads * shape->queries;
+    float *scores = block.desk.score_rows;
+    ptrdiff_t step = padded_step(shape->keys);
+    Range pieces = range_part((int64_t)shape->batch * shape->heads, heads, work->tasks, task);
+    for (int64_t piece = pieces.first; piece < range_end(pieces); piece += heads) {
+        int64_t sample = block.sample = piece / shape->heads, head = piece % shape->heads;
+        int64_t key_head = head / (shape->heads / shape->key_heads);
+        Strided queries = {head_at(tensors->query, sample, 0, head, shape->size),
+                           heads > 1 ? shape->size : tensors->query.position, 1};
+        Strided keys = {head_at(tensors->key, sample, 0, key_head, shape->size), 1, tensors->key.position};
+        multiply_matrices(
+            &(Matrices){rows, shape->keys, shape->size, queries, keys, scores, step, false, &block.ahead},
+            job->scale);
+        for (int row = 0; row < rows; row++) {
+            block.head = head + row % heads;
+            block.queries = (Range){row / heads, 1};
+            weigh_row(&block, scores + row * step);
+        }
+        Strided values = {head_at(tensors->value, sample, 0, key_head, shape->value_size),
+                          tensors->value.position, 1};
+        multiply_matrices(&(Matrices){rows,
+                                      shape->value_size,
+                                      shape->keys,
+                                      {scores, step, 1},
+                                      values,
+                                      head_at(tensors->output, sample, 0, head, shape->value_size),
+                                      heads > 1 ? shape->value_size : tensors->output.position,
+                                      false,
+                                      &block.ahead},
+                          1);
+    }
+}
+
 static int tasks_for(const Device *device, const AttentionShape *shape, int64_t pieces) {
     double scores =
         (double)shape->batch * shape->heads * shape->keys * (double)divide_up(shape->queries, LANES);
@@ -271,7 +357,8 @@ void PRIMITIVE(attend)(Device *device, const Attention *job) {
     const AttentionShape *shape = &job->shape;
     Work work = {job,
                  tasks_for(device, shape, divide_up(shape->queries, QUERIES) * shape->batch * shape->heads)};
-    pool_run(device->pool, work.tasks, forward_task, &work);
+    pool_run(device->pool, work.tasks, shape->queries <= FEW_QUERIES ? few_queries_task : forward_task,
+             &work);
 }
 
 /* ---- Backward ---- */

@@ -7,14 +7,22 @@
 typedef struct {
     int64_t row, unit, count;
     int64_t units; /* from one gate to the next */
+    bool fetches;  /* whether the row after it is this task's too */
 } Spot;
 
+/* A row is several short runs read side by side, which the hardware is slow to fetch ahead. */
+ALWAYS_INLINE float *address(CellRows tensor, Spot at, int gate) {
+    float *values = tensor.data + at.row * tensor.step + gate * at.units + at.unit;
+    fetch_to_l2(values + at.fetches * tensor.step);
+    return values;
+}
+
 ALWAYS_INLINE lane load(CellRows tensor, Spot at, int gate) {
-    return lane_load_first(tensor.data + at.row * tensor.step + gate * at.units + at.unit, at.count);
+    return lane_load_first(address(tensor, at, gate), at.count);
 }
 
 ALWAYS_INLINE void store(CellRows tensor, Spot at, int gate, lane value) {
-    lane_store_first(tensor.data + at.row * tensor.step + gate * at.units + at.unit, value, at.count);
+    lane_store_first(address(tensor, at, gate), value, at.count);
 }
 
 ALWAYS_INLINE lane weight(const float *weights, Spot at, int gate) {
@@ -45,10 +53,8 @@ ALWAYS_INLINE LstmInputs lstm_inputs(const Cells *cells, Spot at) {
     };
 }
 
-ALWAYS_INLINE void lstm_forward(const Cells *cells, Spot at) {
-    LstmStep step = lstm_step(lstm_inputs(cells, at));
-    store(cells->values.memory, at, 0, step.memory);
-    store(cells->values.output, at, 0, step.output);
+ALWAYS_INLINE void lstm_remember(const Cells *cells, Spot at) {
+    store(cells->values.memory, at, 0, lstm_memory(lstm_inputs(cells, at)));
 }
 
 ALWAYS_INLINE void add_to(float *sum, lane value) {
@@ -57,8 +63,8 @@ ALWAYS_INLINE void add_to(float *sum, lane value) {
 
 ALWAYS_INLINE void lstm_backward(const Cells *cells, Spot at, float *peephole_sums, lane scale_sums[3]) {
     const CellTensors *gradients = &cells->gradients;
-    LstmInputs of = lstm_gradients(lstm_inputs(cells, at), load(gradients->output, at, 0),
-                                   load(gradients->memory, at, 0));
+    LstmInputs of = lstm_gradients(lstm_inputs(cells, at), load(cells->values.memory, at, 0),
+                                   load(gradients->output, at, 0), load(gradients->memory, at, 0));
     if (gradients->gates.data) {
         int swap = cells->cell.candidate_second;
         store(gradients->gates, at, 0, of.sums.input);
@@ -113,7 +119,9 @@ ALWAYS_INLINE void forward_at(const Cells *cells, Spot at) {
     case CELL_TANH: store(output, at, 0, activation_value(ACTIVATION_TANH, gate_sum(cells, at, 0))); break;
     case CELL_RELU: store(output, at, 0, activation_value(ACTIVATION_RELU, gate_sum(cells, at, 0))); break;
     case CELL_GRU: store(output, at, 0, gru_step(gru_inputs(cells, at))); break;
-    case CELL_LSTM: lstm_forward(cells, at); break;
+    case CELL_LSTM:
+        store(output, at, 0, lstm_output(lstm_inputs(cells, at), load(cells->values.memory, at, 0)));
+        break;
     }
 }
 
@@ -131,14 +139,22 @@ ALWAYS_INLINE void backward_at(const Cells *cells, Spot at, float *peephole_sums
     }
 }
 
+ALWAYS_INLINE void along_row(const Cells *cells, int64_t row, bool fetches, Range units,
+                             void (*visit)(const Cells *, Spot)) {
+    int64_t unit = units.first;
+    for (; unit + LANES <= range_end(units); unit += LANES)
+        visit(cells, (Spot){row, unit, LANES, cells->cell.units, fetches});
+    if (unit < range_end(units))
+        visit(cells, (Spot){row, unit, (range_end(units) - unit) % LANES, cells->cell.units});
+}
+
 void cells_forward(const Cells *cells, Range rows, Range units) {
     const Cells own = *cells;
     for (int64_t row = rows.first; row < range_end(rows); row++) {
-        int64_t unit = units.first;
-        for (; unit + LANES <= range_end(units); unit += LANES)
-            forward_at(&own, (Spot){row, unit, LANES, own.cell.units});
-        if (unit < range_end(units))
-            forward_at(&own, (Spot){row, unit, (range_end(units) - unit) % LANES, own.cell.units});
+        if (own.cell.kind ==
+            CELL_LSTM) /* in one pass, the output's exponentials would wait for the memory's */
+            along_row(&own, row, row + 1 < range_end(rows), units, lstm_remember);
+        along_row(&own, row, row + 1 < range_end(rows), units, forward_at);
     }
 }
 
@@ -155,7 +171,8 @@ void cells_backward(const Cells *cells, Range rows, Range units, int slot) {
         lane scale_sums[3] = {0};
         int64_t unit = units.first;
         for (; unit + LANES <= range_end(units); unit += LANES)
-            backward_at(&own, (Spot){row, unit, LANES, own.cell.units}, peephole_sums, scale_sums);
+            backward_at(&own, (Spot){row, unit, LANES, own.cell.units, row + 1 < range_end(rows)},
+                        peephole_sums, scale_sums);
         if (unit < range_end(units))
             backward_at(&own, (Spot){row, unit, (range_end(units) - unit) % LANES, own.cell.units},
                         peephole_sums, scale_sums);

@@ -2,7 +2,7 @@
 
 enum {
     ROW_BLOCK = 48,     /* an odd number of cache lines, and whole tiles of every height */
-    DEPTH_BLOCK = 384,  /* with the next, a block of b that leaves room in L2 */
+    DEPTH_BLOCK = 256,  /* with the next, a block of b that leaves room in L2 */
     COLUMN_BLOCK = 256, /* whole panels */
     FEW_ROWS = 6,       /* up to here b is read just once, so a copy of it cannot pay */
     FEW_STREAMS = 32,   /* rows of b that the hardware can fetch ahead side by side */

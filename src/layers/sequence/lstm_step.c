@@ -129,6 +129,7 @@ const LayerType lstm_nonlinear_layer = {
     .options = options,
     .state_size = sizeof(LstmStep),
     .backward_needs_inputs = true,
+    .backward_needs_output = true,
     .setup = setup,
     .forward = forward,
     .backward = backward,
