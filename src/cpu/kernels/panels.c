@@ -183,13 +183,25 @@ static void multiply_by_dots(const Matrices *product, float scale) {
         }
 }
 
+/* With hardly any depth the work is all in writing c, which is quickest in order. */
+static void multiply_shallow(const Matrices *product) {
+    for (int64_t row = 0; row < product->rows; row += FEW_ROWS) {
+        Matrices block = block_of(product, range_block(row, FEW_ROWS, product->rows),
+                                  (Range){0, product->columns}, (Range){0, product->depth});
+        multiply_in_place(&block);
+    }
+}
+
 void multiply_matrices(const Matrices *product, float scale) {
+    bool usable = product->b.column == 1 && scale == 1; /* b, as it is */
     bool few_rows = product->rows <= FEW_ROWS;
     bool compact = product->b.row <= PANEL && product->columns % LANES == 0 && product->a.column <= PANEL;
     if (few_rows && product->a.column == 1 && product->b.row == 1 && product->depth >= LANES)
         multiply_by_dots(product, scale);
-    else if ((few_rows || compact) && product->b.column == 1 && scale == 1)
+    else if (usable && (few_rows || compact))
         multiply_in_place(product);
+    else if (usable && product->depth <= FEW_ROWS && product->columns > COLUMN_BLOCK)
+        multiply_shallow(product);
     else
         multiply_packing(product, scale);
 }

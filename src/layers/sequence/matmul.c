@@ -18,7 +18,8 @@ typedef struct {
 } Multiplication;
 
 static const Option options[] = {
-    TEXT_OPTION(Multiplication, from, .required = true, .help = "the right-hand layer, b; the input is a"),
+    TEXT_OPTION(Multiplication, from, .required = true,
+                .help = "the right-hand layer, b, and perhaps one to add to the product; the input is a"),
     FLAG_OPTION(Multiplication, transpose_a, .help = "swaps a's last two axes first"),
     FLAG_OPTION(Multiplication, transpose_b, .help = "swaps b's last two axes first"),
     FLAG_OPTION(Multiplication, vector_a, .help = "a holds vectors, on its last axis, in place of matrices"),
@@ -41,9 +42,14 @@ static bool setup(Layer *layer, const Setup *setup) {
     Multiplication *self = layer->state;
     if (!layer_add_inputs(layer, setup, "from"))
         return false;
-    if (layer->input_count != 2)
+    if (layer->input_count != 2 && layer->input_count != 3)
         return FAIL_AT(setup->error, layer_place(layer, "from"),
-                       "from= takes one layer, the right-hand side");
+                       "from= takes the right-hand layer, and perhaps a bias");
+    if (layer->input_count == 3)
+        return layer_expand(layer, setup,
+                            "[matmul] from=input1 transpose_a=%d transpose_b=%d vector_a=%d vector_b=%d "
+                            "[eltwise] op=add from=input2",
+                            self->transpose_a, self->transpose_b, self->vector_a, self->vector_b);
     layer_arrange_input(layer, setup, A, false);
     layer_arrange_input(layer, setup, B, false);
     Shape left = layer->inputs[A]->shape, right = layer->inputs[B]->shape;
