@@ -5,7 +5,6 @@
  */
 #include "cpu/kernels/depthwise.h"
 
-#include "cpu/kernels/knob.h"
 #include "cpu/kernels/product.h"
 #include "cpu/kernels/region.h"
 
@@ -217,10 +216,8 @@ static void sum_task(void *context, int tap, int thread) {
 }
 
 static Work divide_work(const Device *device, const ConvolutionShape *shape, bool backward) {
-    Work work = {.channels = shape->outputs,
-                 .x = tiling_of(shape->window.x, backward, KNOB(K_TW, TILE_WIDTH))};
-    work.y =
-        tiling_of(shape->window.y, backward, KNOB(K_TP, TILE_PIXELS) / (work.x.tile * work.x.source_step));
+    Work work = {.channels = shape->outputs, .x = tiling_of(shape->window.x, backward, TILE_WIDTH)};
+    work.y = tiling_of(shape->window.y, backward, TILE_PIXELS / (work.x.tile * work.x.source_step));
     int64_t tiles = (int64_t)shape->batch * work.y.tiles * work.x.tiles;
     int64_t pixels = 2 * (int64_t)work.y.tile * work.x.tile + (int64_t)work.y.halo_tile * work.x.halo_tile;
     int tasks = task_count(device, tiles * pixels * work.channels, INT32_MAX);
