@@ -115,9 +115,9 @@ static inline void move_row(const float *from, Move move, int width, int channel
     }
 }
 
-void augment_move(const Augmentation *augmentation, Random *random, Shape shape, const float *from,
-                  float *to) {
-    Move move = {.reflect = augmentation->reflect, .flip = augmentation->flip && random_below(random, 2)};
+void augment_move(const Augmentation *augmentation, bool mirrored, Random *random, Shape shape,
+                  const float *from, float *to) {
+    Move move = {.reflect = augmentation->reflect, .flip = augmentation->flip && mirrored};
     move.across = (int)random_between(random, -augmentation->shift, augmentation->shift);
     move.down = (int)random_between(random, -augmentation->shift, augmentation->shift);
     int width = shape_width(shape), height = shape_height(shape), channels = shape_channels(shape);

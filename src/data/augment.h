@@ -40,8 +40,8 @@ int augmentation_short_side(const Augmentation *augmentation, const Preprocessin
 bool augment_frame(const Augmentation *augmentation, const Preprocessing *preprocessing, const Image *whole,
                    Random *random, const Image *canvas, Error *error);
 void augment_colour(const Augmentation *augmentation, Random *random, const Image *picture);
-void augment_move(const Augmentation *augmentation, Random *random, Shape shape, const float *from,
-                  float *to);
+void augment_move(const Augmentation *augmentation, bool mirrored, Random *random, Shape shape,
+                  const float *from, float *to);
 void augment_cutout(const Augmentation *augmentation, Random *random, Shape shape, float *values);
 /* Blends `other` into `values`, and returns the share that is other's. */
 float augment_mix(const Augmentation *augmentation, Random *random, Shape shape, const float *other,

@@ -134,12 +134,13 @@ static int sample_at(Loader *loader, int64_t position) {
 }
 
 /* A failure leaves `random` alone, so it makes no difference whether the problem was known already. */
-static bool try_sample(Loader *loader, int sample, Random *random, float *scratch, float *input) {
+static bool try_sample(Loader *loader, Showing showing, Random *random, float *scratch, float *input) {
+    int sample = showing.index;
     if (atomic_load(&loader->problems[sample]))
         return false;
     Random advanced = *random;
     Error error;
-    if (pipeline_run(&loader->pipeline, sample, &advanced, scratch, input, &error)) {
+    if (pipeline_run(&loader->pipeline, showing, &advanced, scratch, input, &error)) {
         *random = advanced;
         return true;
     }
@@ -152,11 +153,11 @@ static bool try_sample(Loader *loader, int sample, Random *random, float *scratc
 }
 
 /* Returns the sample that it loaded, which in training may be a stand-in, or UNREADABLE. */
-static int load_sample(Loader *loader, int sample, Random *random, float *scratch, float *input) {
+static int load_sample(Loader *loader, Showing showing, Random *random, float *scratch, float *input) {
     for (int tries = loader->training ? MAX_TRIES : 1; tries > 0; tries--) {
-        if (try_sample(loader, sample, random, scratch, input))
-            return sample;
-        sample = (int)random_below(random, loader->pipeline.split->count);
+        if (try_sample(loader, showing, random, scratch, input))
+            return showing.index;
+        showing.index = (int)random_below(random, loader->pipeline.split->count);
     }
     return UNREADABLE;
 }
@@ -174,7 +175,8 @@ typedef struct {
 } Workspace;
 
 static int load_partner(Loader *loader, Random *random, Workspace space) {
-    int partner = (int)random_below(random, loader->pipeline.split->count);
+    Showing partner = {(int)random_below(random, loader->pipeline.split->count)};
+    partner.mirrored = random_below(random, 2);
     return load_sample(loader, partner, random, space.scratch, space.other);
 }
 
@@ -206,7 +208,10 @@ static bool mix_row(const Job *job, int row, int sample, Workspace space) {
 
 static int fill_row(const Job *job, int row, Workspace space) {
     Random random = stream(job->loader, RANDOM_AUGMENT, job->position + row);
-    int sample = load_sample(job->loader, job->samples[row], &random, space.scratch, space.input);
+    /* A sample that is mirrored in every other epoch teaches faster than one that is mirrored by chance. */
+    int64_t epoch = (job->position + row) / job->loader->pipeline.split->count;
+    Showing showing = {job->samples[row], (job->samples[row] + epoch) % 2};
+    int sample = load_sample(job->loader, showing, &random, space.scratch, space.input);
     return sample != UNREADABLE && mix_row(job, row, sample, space) ? sample : UNREADABLE;
 }
 

@@ -68,14 +68,14 @@ static bool read_values(const Pipeline *pipeline, int index, Random *random, flo
     return ok;
 }
 
-bool pipeline_run(const Pipeline *pipeline, int index, Random *random, float *scratch, float *input,
+bool pipeline_run(const Pipeline *pipeline, Showing showing, Random *random, float *scratch, float *input,
                   Error *error) {
     const Augmentation *augmentation = &pipeline->augmentation;
     bool moves = augmentation_moves(augmentation);
-    if (!read_values(pipeline, index, random, moves ? scratch : input, error))
+    if (!read_values(pipeline, showing.index, random, moves ? scratch : input, error))
         return false;
     if (moves)
-        augment_move(augmentation, random, pipeline->preprocessing.input, scratch, input);
+        augment_move(augmentation, showing.mirrored, random, pipeline->preprocessing.input, scratch, input);
     if (augmentation->cutout > 0)
         augment_cutout(augmentation, random, pipeline->preprocessing.input, input);
     return true;

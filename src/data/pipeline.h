@@ -20,8 +20,13 @@ bool pipeline_open(Pipeline *pipeline, const LoaderSetup *setup, const Augmentat
                    Error *error);
 void pipeline_close(Pipeline *pipeline);
 
-/* `index` is in the split, and `scratch` is as large as `input`. */
-bool pipeline_run(const Pipeline *pipeline, int index, Random *random, float *scratch, float *input,
+typedef struct {
+    int index;     /* in the split */
+    bool mirrored; /* if the augmentation flips at all */
+} Showing;
+
+/* `scratch` is as large as `input`. */
+bool pipeline_run(const Pipeline *pipeline, Showing showing, Random *random, float *scratch, float *input,
                   Error *error);
 
 void pipeline_read_ahead(const Pipeline *pipeline, int index);
