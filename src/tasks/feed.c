@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "data/array.h"
 #include "data/source.h"
+#include "tasks/infer.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -242,7 +243,7 @@ bool feed_evaluate(Model *model, const EvaluationSetup *setup, Scorer *scorer, E
         loaded = fill(model, setup->loader, position, 0, &batch, error);
         if (!loaded)
             break;
-        net_forward(model->net, &(Pass){.scored = true});
+        infer(model, true);
         for (int row = 0; row < batch.count; row++, evaluation->samples++) {
             evaluation->loss += net_total_loss(model->net, row);
             if (scorer)

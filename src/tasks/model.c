@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "formats/json.h"
 #include "tasks/automatic.h"
+#include "tasks/infer.h"
 #include "tasks/task.h"
 
 #include <stdlib.h>
@@ -15,6 +16,8 @@ const Option model_options[] = {
     FLAG_OPTION(ModelSettings, classify,
                 .fallback_help = "1, or 0 if a [cost] ends the net and nothing in it speaks of classes",
                 .help = "whether y.npy holds class labels, or else values for the net to give"),
+    FLAG_OPTION(ModelSettings, mirror_average,
+                .help = "outside training, average the scores of each picture and its mirror image"),
     END_OPTIONS,
 };
 
@@ -75,7 +78,8 @@ bool model_build(Model *model, Device *device, Error *error) {
     model->task = net_has_loss(model->net) && has_classes ? &classify_task : &plain_task;
     return options_read(section, model_options, &model->settings, error) &&
            preprocessing_read(&model->preprocessing, section, net_input_shape(model->net), error) &&
-           (!meets_data || check_rows(model, error)) && model->task->check(model, error);
+           (!meets_data || check_rows(model, error)) && model->task->check(model, error) &&
+           infer_check(model, error);
 }
 
 Model *model_create(Config *config, const Dataset *dataset, Device *device, Error *error) {

@@ -9,7 +9,7 @@
 typedef struct {
     int max_size;
     float label_smooth_eps;
-    bool classify;
+    bool classify, mirror_average;
 } ModelSettings;
 
 /* The [net] keys of those names. */

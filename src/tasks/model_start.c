@@ -69,7 +69,8 @@ static bool adopt_weights(Model *model, const Model *source, Error *error) {
     if (!check_all_used(model, source, reset, error))
         return false;
     if (reset && model->classes.count == 0)
-        notice("%s is a classifier, so the head (layer %d) starts afresh", safetensors_path(source->file), head_layer(model));
+        notice("%s is a classifier, so the head (layer %d) starts afresh", safetensors_path(source->file),
+               head_layer(model));
     else if (reset)
         notice("%s was trained on %d other classes, so the head (layer %d) starts afresh for these %d",
                safetensors_path(source->file), source->classes.count, head_layer(model),

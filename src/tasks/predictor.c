@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "data/array.h"
 #include "tasks/feed.h"
+#include "tasks/infer.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -110,7 +111,7 @@ bool predictor_flush(Predictor *predictor, Error *error) {
         return false;
     predictor->planned = predictor->queued;
     pool_run(predictor->pool, predictor->queued, load_slot, predictor);
-    net_forward(net, &(Pass){0});
+    infer(predictor->model, false);
     for (int row = 0; row < predictor->queued; row++)
         hand_over(predictor, row);
     clear_slots(predictor);

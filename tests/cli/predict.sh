@@ -57,6 +57,19 @@ test_one_file_is_all_that_prediction_needs() {
     run_ok "$NNC" bench model --seconds 0
 }
 
+test_mirror_average_is_the_mean_of_both_predictions() {
+    printf 'P6 2 1 255\n~!!!~!' >a.ppm
+    printf 'P6 2 1 255\n!~!~!!' >mirrored.ppm
+    local scores='.classes | sort_by(.index) | map(.score)'
+    run_ok "$NNC" predict "$RUN/last.safetensors" a.ppm mirrored.ppm --json
+    expect_json_lines "map($scores) | .[0] != .[1]"
+    local means
+    means=$(jq -sc "map($scores) | transpose | map(add / 2)" "$STDOUT")
+    run_ok "$NNC" train "$SCRATCH/net.cfg" "$DATA" mirror_average=1 --out both
+    run_ok "$NNC" predict both/last.safetensors a.ppm --json
+    expect_json "[($scores), $means] | transpose | all(.[0] - .[1] | fabs < 1e-5)"
+}
+
 test_results_come_in_the_order_of_the_inputs() {
     swatch "my photos/b.ppm" blue
     swatch "my photos/deeper/a.ppm" red
