@@ -1,7 +1,7 @@
 /* LSSC. The lanes are channels, so a block is sixteen vectors, and no value moves between lanes. */
 #include "compute/jobs/lssc.h"
 #include "cpu/kernels/lane_math.h"
-#include "cpu/kernels/primitive.h"
+#include "cpu/kernels/region.h"
 
 static const uint32_t SIGN = 0x80000000, HALF_TO_FLOAT_EXPONENT = (127 - 15) << 23;
 
@@ -29,6 +29,7 @@ ALWAYS_INLINE lane half_of_bits(bit_lane bits) {
 /* Some channels of one block. */
 typedef struct {
     float *values, *ends, *steps; /* the last two are words of the code */
+    const float *ahead; /* as many values of the next line of blocks, in memory's order, to be fetched */
     const ptrdiff_t *pixels;
     int64_t count;
 } Block;
@@ -38,6 +39,8 @@ ALWAYS_INLINE void compress_block(Block block) {
     lane low = lane_load_first(block.values, block.count), high = low;
     UNROLL
     for (int pixel = 0; pixel < LSSC_PIXELS; pixel++) {
+        if (pixel % LINE_VECTORS == 0)
+            fetch_to_l2(block.ahead + pixel * LANES);
         values[pixel] = lane_load_first(block.values + block.pixels[pixel], block.count);
         low = lane_min(low, values[pixel]);
         high = lane_max(high, values[pixel]);
@@ -56,6 +59,10 @@ ALWAYS_INLINE void compress_block(Block block) {
     lane_store_first(block.steps, (lane)steps, block.count);
 }
 
+ALWAYS_INLINE int_lane mask_of_bit(bit_lane bits, int bit) {
+    return (int_lane)(bits << (31 - bit)) >> 31;
+}
+
 ALWAYS_INLINE void decompress_block(Block block) {
     bit_lane ends = (bit_lane)lane_load_first(block.ends, block.count);
     bit_lane steps = (bit_lane)lane_load_first(block.steps, block.count);
@@ -63,8 +70,10 @@ ALWAYS_INLINE void decompress_block(Block block) {
     lane lower = lane_round_to_f16(low + third), upper = lane_round_to_f16(high - third);
     UNROLL
     for (int pixel = 0; pixel < LSSC_PIXELS; pixel++) {
-        int_lane odd = (steps & 1U << 2 * pixel) != 0, top = (steps & 2U << 2 * pixel) != 0;
+        int_lane odd = mask_of_bit(steps, 2 * pixel), top = mask_of_bit(steps, 2 * pixel + 1);
         lane value = lane_select(top, lane_select(odd, high, upper), lane_select(odd, lower, low));
+        if (pixel % LINE_VECTORS == 0)
+            fetch_to_write(block.ahead + pixel * LANES);
         lane_store_first(block.values + block.pixels[pixel], value, block.count);
     }
 }
@@ -99,11 +108,14 @@ ALWAYS_INLINE void visit_blocks(const Work *work, int task, void (*visit)(Block)
             if (x == 0 || x + LSSC_SIDE > width)
                 locate_pixels(job.shape, y, x, pixels);
             float *values = job.values + ((line / lines_of_image * height + y) * width + x) * channels;
+            const float *ahead = values + (LSSC_SIDE * width + (LSSC_SIDE - 1) * x) * channels;
             int64_t at = 0;
             for (; at + LANES <= channels; at += LANES)
-                visit((Block){values + at, code + at, code + channels + at, pixels, LANES});
+                visit((Block){values + at, code + at, code + channels + at, ahead + at * LSSC_PIXELS, pixels,
+                              LANES});
             if (at < channels)
-                visit((Block){values + at, code + at, code + channels + at, pixels, channels % LANES});
+                visit((Block){values + at, code + at, code + channels + at, ahead + at * LSSC_PIXELS, pixels,
+                              channels % LANES});
         }
 }
 
