@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "cpu/cpu.h"
+#include "layers/catalog.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -177,6 +178,25 @@ static void a_layer_that_no_loss_reaches_gets_a_zero_gradient(void **state) {
     trial_close(&trial);
 }
 
+static int count_key(const Option *const *tables, const char *key) {
+    int count = 0;
+    for (; *tables; tables++)
+        for (const Option *option = *tables; option->key; option++)
+            count += strcasecmp(option->key, key) == 0;
+    return count;
+}
+
+/* A type's own key would also be read as the one that all layers have. */
+static void no_key_of_a_layer_has_two_meanings(void **state) {
+    (void)state;
+    for (int type = 0; type < layer_type_count(); type++) {
+        LayerHelp help = layer_type_help(type);
+        for (const Option *option = help.options[0]; option->key; option++)
+            if (count_key(help.options, option->key) != 1)
+                FAIL_TEST("[%s] has %s= twice", help.name, option->key);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(impossible_nets_are_refused_at_the_line_to_blame),
@@ -184,6 +204,7 @@ int main(void) {
         cmocka_unit_test(learned_tensors_start_as_asked),
         cmocka_unit_test(backward_does_only_what_some_weight_needs),
         cmocka_unit_test(shared_weights_count_once),
+        cmocka_unit_test(no_key_of_a_layer_has_two_meanings),
         cmocka_unit_test(a_layer_that_no_loss_reaches_gets_a_zero_gradient),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

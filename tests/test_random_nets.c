@@ -9,7 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { NETS = 60, MAX_LAYERS = 12, ATTEMPTS = 3 };
+/* The first nets keep to darknet's layers, which fuse most. The rest draw on the others too. */
+enum { DARKNET_NETS = 60, NETS = 120, MAX_LAYERS = 12, ATTEMPTS = 3 };
 static const Setup PLAINEST = {"generic", 1, false};
 
 typedef struct {
@@ -19,8 +20,8 @@ typedef struct {
 typedef struct {
     Random random;
     char cfg[4096];
-    Size size; /* of the last output */
-    Size outputs[MAX_LAYERS + 2];
+    Size size;                    /* of the last output */
+    Size outputs[MAX_LAYERS + 2]; /* these are called s0, s1, ...; some take several sections */
     int layers;
 } Design;
 
@@ -89,13 +90,13 @@ static int layer_of_the_same_area(Design *design) {
 }
 
 static void add_shortcut(Design *design) {
-    write_cfg(design, "[shortcut]\nfrom=%d\n", layer_of_the_same_area(design));
+    write_cfg(design, "[shortcut]\nfrom=s%d\n", layer_of_the_same_area(design));
     add_activation(design);
 }
 
 static void add_concatenation(Design *design) {
     int other = layer_of_the_same_area(design);
-    write_cfg(design, "[route]\nlayers=-1,%d\n", other);
+    write_cfg(design, "[route]\nlayers=-1,s%d\n", other);
     design->size.channels += design->outputs[other].channels;
 }
 
@@ -105,15 +106,115 @@ static void add_branch(Design *design) {
     design->size = design->outputs[source];
     int groups = design->size.channels % 2 ? 1 : 1 + below(design, 2);
     design->size.channels /= groups;
-    write_cfg(design, "[route]\nlayers=%d\ngroups=%d\ngroup_id=%d\n", source, groups, below(design, groups));
+    write_cfg(design, "[route]\nlayers=s%d\ngroups=%d\ngroup_id=%d\n", source, groups, below(design, groups));
 }
 
 static void add_dropout(Design *design) {
     write_cfg(design, "[dropout]\nprobability=0.25\n");
 }
 
+static const char *const KEEPING_THE_SIZE[] = {
+    "[batchnorm] activation=relu",
+    "[groupnorm] groups=1",
+    "[layernorm] axes=1,2,3",
+    "[rmsnorm] axes=1,2,3",
+    "[lrn] radius=2 alpha=0.1",
+    "[softmax] axis=1",
+    "[bias]",
+    "[activation] activation=leaky learn=channels",
+    "[activation] activation=gelu_erf",
+    "[eltwise] op=clamp min=-0.5 max=1 activation=elu",
+    "[cumsum] axis=2\n[eltwise] op=scale value=0.3",
+    "[reverse] axes=1,3",
+    "[local_avgpool] size=3 stride=1",
+    "[pad] before=1,2 mode=edge\n[slice] axes=2,3 start=0,3 end=-2,-1",
+    "[resize] scale=2 mode=bilinear\n[maxpool] stride=2",
+    "[resize] scale=2 mode=bicubic\n[reorg3d] stride=2\n[channel_shuffle] groups=4\n[route] layers=-1 "
+    "groups=4",
+    "[empty]\n[reduce] op=mean axes=2,3 keep=1\n[activation] activation=logistic\n[eltwise] op=mul from=-3",
+    "[empty]\n[parameter]\n[eltwise] op=add input=-2 from=-1 activation=relu",
+    "[empty]\n[matmul] from=-1 transpose_b=1\n[softmax] axis=-1 temperature=20\n[matmul] from=-3",
+};
+
+static void add_one_that_keeps_the_size(Design *design) {
+    /* A norm magnifies rounding if it has very few values, and those come first. */
+    int first = design->size.height * design->size.width >= 9 ? 0 : 4;
+    write_cfg(design, "%s\n", KEEPING_THE_SIZE[first + below(design, COUNT_OF(KEEPING_THE_SIZE) - first)]);
+}
+
+static void add_join(Design *design) {
+    int other = layer_of_the_same_area(design);
+    if (design->outputs[other].channels != design->size.channels)
+        other = design->layers - 1;
+    const char *join = ONE_OF(design, const char *, "[eltwise] op=add activation=relu",
+                              "[eltwise] op=add coefficients=1,-0.5", "[eltwise] op=mul activation=tanh",
+                              "[lerp] weight=0.3");
+    write_cfg(design, "%s from=s%d\n", join, other);
+}
+
+static void add_transpose(Design *design) {
+    Size before = design->size;
+    bool moves_channels = before.channels <= 17 && below(design, 2);
+    write_cfg(design, "[transpose] swap=%d,3\n", moves_channels ? 1 : 2);
+    design->size = moves_channels ? (Size){before.width, before.height, before.channels}
+                                  : (Size){before.channels, before.width, before.height};
+}
+
+static void add_deconvolution(Design *design) {
+    int stride = design->size.height * design->size.width <= 64 ? 2 : 1;
+    design->size =
+        (Size){ONE_OF(design, int, 3, 8, 17), design->size.height * stride, design->size.width * stride};
+    write_cfg(design, "[deconvolutional] filters=%d size=%d padding=1 stride=%d\n", design->size.channels,
+              2 + stride, stride);
+    add_activation(design);
+}
+
+static void add_shared_pair(Design *design) {
+    for (int use = 0; use < 2; use++) {
+        write_cfg(design, "[convolutional] filters=%d size=3 pad=1 %s\n", design->size.channels,
+                  use ? "share=-1" : "");
+        add_activation(design);
+    }
+}
+
+/* Each takes and gives tokens of 12 values. */
+static const char *const OVER_TOKENS[] = {
+    "[layernorm]\n[self_attention] heads=3\n[shortcut] from=-3",
+    "[self_attention] heads=4 key_heads=2 causal=1",
+    "[rmsnorm]\n[linear] output=20 activation=gelu\n[linear] output=12\n[shortcut] from=-4",
+    "[lstm] output=6 bidirectional=1",
+    "[lstm] output=17 layers=2 projection=12",
+    "[gru] output=12",
+    "[rnn] output=12 nonlinearity=tanh",
+    "[pad_context] left_context=1 right_context=1\n[splice] context=-1,0,1\n[pnorm] output=12",
+    "[delay] offset=-1\n[shortcut] from=-2\n[target_rms_norm]",
+    "[parameter] shape=1,12\n[route] layers=-1,-2 axis=1",
+};
+
+/* Each line of the image becomes a token. */
+static void add_sequence(Design *design) {
+    write_cfg(design,
+              "[transpose] order=0,2,3,1\n[reshape] shape=0,-1\n[linear] output=12 activation=tanh\n");
+    for (int count = 1 + below(design, 2); count > 0; count--)
+        write_cfg(design, "%s\n", OVER_TOKENS[below(design, COUNT_OF(OVER_TOKENS))]);
+    write_cfg(design, "%s\n",
+              ONE_OF(design, const char *, "", "[reduce] op=mean axes=1", "[unstack] index=-1"));
+}
+
+typedef void (*AddLayer)(Design *);
+
+static AddLayer draw_layer(Design *design, bool only_darknets) {
+    if (!only_darknets && design->layers > 0 && below(design, 2))
+        return ONE_OF(design, AddLayer, add_one_that_keeps_the_size, add_one_that_keeps_the_size,
+                      add_one_that_keeps_the_size, add_one_that_keeps_the_size, add_one_that_keeps_the_size,
+                      add_join, add_transpose, add_deconvolution, add_shared_pair);
+    AddLayer other =
+        ONE_OF(design, AddLayer, add_maxpool, add_maxpool, add_upsample, add_shortcut, add_shortcut,
+               add_shortcut, add_concatenation, add_concatenation, add_branch, add_dropout);
+    return design->layers == 0 || below(design, 2) ? add_convolution : other;
+}
+
 static Design design_net(int number) {
-    typedef void (*AddLayer)(Design *);
     Design design = {.random = random_stream(1, RANDOM_SYNTHETIC, (uint64_t)number)};
     design.size.channels = ONE_OF(&design, int, 1, 3, 16);
     design.size.height = 3 + below(&design, 12);
@@ -121,14 +222,15 @@ static Design design_net(int number) {
     write_cfg(&design, "[net]\nchannels=%d\nheight=%d\nwidth=%d\n", design.size.channels, design.size.height,
               design.size.width);
     for (int count = 3 + below(&design, MAX_LAYERS - 2); design.layers < count; design.layers++) {
-        AddLayer other =
-            ONE_OF(&design, AddLayer, add_maxpool, add_maxpool, add_upsample, add_shortcut, add_shortcut,
-                   add_shortcut, add_concatenation, add_concatenation, add_branch, add_dropout);
-        (design.layers == 0 || below(&design, 2) ? add_convolution : other)(&design);
+        draw_layer(&design, number < DARKNET_NETS)(&design);
+        write_cfg(&design, "name=s%d\n", design.layers);
         design.outputs[design.layers] = design.size;
     }
-    write_cfg(&design, "%s[connected]\noutput=7\nactivation=linear\n[softmax]\n",
-              below(&design, 2) ? "[avgpool]\n" : "");
+    if (number >= DARKNET_NETS && number % 3 > 0)
+        add_sequence(&design);
+    else if (below(&design, 2))
+        write_cfg(&design, "[avgpool]\n");
+    write_cfg(&design, "[connected]\noutput=7\nactivation=linear\n[softmax]\n");
     return design;
 }
 

@@ -3,11 +3,15 @@
 # shellcheck source=tests/support/harness.sh
 source "$(dirname "$0")/../support/harness.sh"
 
+# byte_header SHAPE
+byte_header() {
+    printf "\x93NUMPY\x01\x00\x76\x00%-117s\n" "{'descr': '|u1', 'fortran_order': False, 'shape': ($1), }"
+}
+
 # column FILE ROWS FORMULA...: bytes, with one column for each formula of the row's number n.
 column() {
     local n formula
-    printf "\x93NUMPY\x01\x00\x76\x00%-117s\n" \
-        "{'descr': '|u1', 'fortran_order': False, 'shape': ($2, $(($# - 2))), }" >"$1"
+    byte_header "$2, $(($# - 2))" >"$1"
     for ((n = 0; n < $2; n++)); do
         for formula in "${@:3}"; do
             printf '%b' "\\x$((formula))"
@@ -100,6 +104,19 @@ test_a_cost_over_classes_takes_labels() {
     expect_json '.validation.accuracy == 1'
     grep -qx classify=1 run/net.cfg
     refused "the data has no classes" train net.cfg "$DATA" classify=0
+}
+
+# The letter f is the byte 102, or 0.4 of white.
+test_a_further_input_of_pictures_is_scaled_like_the_first() {
+    mkdir data
+    { byte_header "2, 2, 2" && printf aaaazzzz; } >data/x.npy
+    { byte_header "2, 2, 2" && printf ffffffff; } >data/other.npy
+    column data/y.npy 2 n
+    printf '%s\n' '[net] epochs=1 mean=0.5 std=0.25' '[input] name=other width=3 height=1 channels=1' \
+        '[empty] name=seen' '[connected] input=input output=classes' '[softmax]' >net.cfg
+    run_ok "$NNC" train net.cfg data --out run
+    run_ok "$NNC" predict run data/x.npy --json
+    expect_json '.outputs.seen | length == 3 and all(. + 0.4 | fabs < 1e-6)'
 }
 
 test_fine_tuning_resets_every_head_over_the_classes() {
