@@ -56,6 +56,7 @@ refused() {
     expect_stderr "$1"
 }
 
+# shellcheck disable=SC2016 # the variables are jq's
 test_every_loss_is_learned_and_predicted() {
     run_ok "$NNC" predict "$RUN" "$DATA/x_test.npy" --json --raw raw
     expect_json_lines 'length == 7 and all(.sample as $n | .outputs as $o |
