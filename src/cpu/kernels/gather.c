@@ -65,10 +65,23 @@ ALWAYS_INLINE void add_row(const float *from, float weight, float *to, int64_t w
             width - at);
 }
 
+/* The processor foresees no reads from a table that is read in no order, so this fetches the next ones. */
+static void gather_values(const Chunk *chunk, const float *table, float *to) {
+    int pick = 0;
+    for (; pick + LANES <= chunk->count; pick += LANES) {
+        fetch_to_l2(table + 2 * CHUNK + pick);
+        fetch_to_write(to + 2 * CHUNK + pick);
+        UNROLL
+        for (int index = pick; index < pick + LANES; index++)
+            to[index] = table[chunk->rows[index]];
+    }
+    for (; pick < chunk->count; pick++)
+        to[pick] = table[chunk->rows[pick]];
+}
+
 static void gather_chunk(const Chunk *chunk, const float *table, float *to, int64_t width, bool past_cache) {
     if (chunk->plain && width == 1) {
-        for (int pick = 0; pick < chunk->count; pick++)
-            to[pick] = table[chunk->rows[pick]];
+        gather_values(chunk, table, to);
         return;
     }
     for (int pick = 0; pick < chunk->count; pick++, to += width) {
@@ -105,16 +118,20 @@ static void gather_task(void *context, int task, int thread) {
 }
 
 static bool holds(Range range, int64_t row) {
-    return row >= range.first && row < range_end(range);
+    return (uint64_t)(row - range.first) < (uint64_t)range.count;
 }
 
 static void scatter_chunk(const Chunk *chunk, const float *from, float *table, int64_t width, Range own) {
+    if (chunk->plain && width == 1) {
+        for (int pick = 0; pick < chunk->count; pick++)
+            if (holds(own, chunk->rows[pick]))
+                table[chunk->rows[pick]] += from[pick];
+        return;
+    }
     for (int pick = 0; pick < chunk->count; pick++, from += width) {
         int64_t row = chunk->rows[pick];
         float share = chunk->shares[pick];
-        if (holds(own, row) && width == 1)
-            table[row] += *from * (1 - share);
-        else if (holds(own, row))
+        if (holds(own, row))
             add_row(from, 1 - share, table + row * width, width);
         if (share != 0 && holds(own, row + 1))
             add_row(from, share, table + (row + 1) * width, width);

@@ -47,39 +47,105 @@ ALWAYS_INLINE void mix(Recipe recipe, const float *from, float *to, int64_t coun
         mix_vectors(recipe, from + at, to + at, 1, count % LANES, false);
 }
 
-static int64_t input_line_floats(const Resize *job) {
-    return (int64_t)job->x.inputs * job->channels;
+static int64_t line_floats(const Resize *job, int pixels) {
+    return (int64_t)pixels * job->channels;
+}
+
+static Recipe line_recipe(const Resize *job, int64_t line) {
+    return recipe_for(&job->y, line % job->y.outputs, line_floats(job, job->x.inputs));
+}
+
+static const float *image_of(const Resize *job, int64_t line) {
+    return job->from + line / job->y.outputs * job->y.inputs * line_floats(job, job->x.inputs);
+}
+
+ALWAYS_INLINE void mix_pixels(const Mixing *across, const float *from, float *to, int64_t pixel_floats,
+                              bool past_cache) {
+    for (int x = 0; x < across->outputs; x++)
+        mix(recipe_for(across, x, pixel_floats), from, to + x * pixel_floats, pixel_floats, past_cache);
+}
+
+static void resize_line(const Resize *job, int64_t line, float *scratch) {
+    Recipe down = line_recipe(job, line);
+    const float *mixed = scratch;
+    if (down.end - down.first == 1 && down.first->weight == 1)
+        mixed = image_of(job, line) + down.first->input * down.step;
+    else
+        mix(down, image_of(job, line), scratch, down.step, false);
+    Sink sink = {job->channels, job->to, .rows = (int64_t)job->batch * job->y.outputs * job->x.outputs};
+    mix_pixels(&job->x, mixed, job->to + line * line_floats(job, job->x.outputs), job->channels,
+               sink_goes_past_cache(&sink));
+}
+
+/* ---- Where a pixel would fill little of a vector, each lane gets a line instead ---- */
+
+static bool is_narrow(const Resize *job) {
+    return job->channels <= LANES / 2;
+}
+
+/* Between lines of `count` floats and `count` vectors, in either direction. */
+ALWAYS_INLINE void turn_lines(float *lines, int64_t line_count, float *vectors, int64_t count,
+                              bool to_lines) {
+    for (int64_t at = 0; at < count; at += LANES) {
+        lane square[LANES];
+        UNROLL
+        for (int row = 0; row < LANES; row++)
+            square[row] = to_lines           ? lane_load(vectors + (at + row) * LANES)
+                          : row < line_count ? lane_load_first(lines + row * count + at, count - at)
+                                             : lane_of(0);
+        lane_transpose(square);
+        UNROLL
+        for (int row = 0; row < LANES; row++)
+            if (!to_lines)
+                lane_store(vectors + (at + row) * LANES, square[row]);
+            else if (row < line_count)
+                lane_store_first(lines + row * count + at, square[row], count - at);
+    }
+}
+
+/* Room for a vector's worth of lines. */
+static int64_t band_floats(const Resize *job) {
+    return round_up(line_floats(job, MAX(job->x.inputs, job->x.outputs)), LANES) * LANES;
+}
+
+static void resize_band(const Resize *job, Range lines, float *scratch) {
+    int64_t inputs = line_floats(job, job->x.inputs), outputs = line_floats(job, job->x.outputs);
+    float *turned = scratch + band_floats(job);
+    for (int64_t line = lines.first; line < range_end(lines); line++)
+        mix(line_recipe(job, line), image_of(job, line), scratch + (line - lines.first) * inputs, inputs,
+            false);
+    turn_lines(scratch, lines.count, turned, inputs, false);
+    mix_pixels(&job->x, turned, scratch, job->channels * LANES, false);
+    turn_lines(job->to + lines.first * outputs, lines.count, scratch, outputs, true);
+}
+
+/* ---- The primitives ---- */
+
+static int64_t scratch_floats(const Resize *job) {
+    return is_narrow(job) ? 2 * band_floats(job) : line_floats(job, job->x.inputs);
 }
 
 static void resize_task(void *context, int task, int thread) {
     const Work *work = context;
     const Resize job = *work->job;
-    int64_t line_floats = input_line_floats(&job), line_count = (int64_t)job.batch * job.y.outputs;
-    float *mixed = (float *)job.workspace + thread * thread_step(line_floats);
-    bool past_cache = sink_goes_past_cache(&(Sink){job.channels, job.to, .rows = line_count * job.x.outputs});
-    Range lines = range_part(line_count, 1, work->tasks, task);
-    for (int64_t line = lines.first; line < range_end(lines); line++) {
-        const float *image = job.from + line / job.y.outputs * job.y.inputs * line_floats, *from = mixed;
-        Recipe down = recipe_for(&job.y, line % job.y.outputs, line_floats);
-        if (down.end - down.first == 1 && down.first->weight == 1)
-            from = image + down.first->input * line_floats;
+    float *scratch = (float *)job.workspace + thread * thread_step(scratch_floats(&job));
+    int together = is_narrow(&job) ? LANES : 1;
+    Range lines = range_part((int64_t)job.batch * job.y.outputs, together, work->tasks, task);
+    for (int64_t line = lines.first; line < range_end(lines); line += together)
+        if (is_narrow(&job))
+            resize_band(&job, range_block(line, LANES, range_end(lines)), scratch);
         else
-            mix(down, image, mixed, line_floats, false);
-        float *to = job.to + line * job.x.outputs * job.channels;
-        for (int x = 0; x < job.x.outputs; x++, to += job.channels)
-            mix(recipe_for(&job.x, x, job.channels), from, to, job.channels, past_cache);
-    }
+            resize_line(&job, line, scratch);
 }
 
 size_t PRIMITIVE(resize_bytes)(Device *device, const Resize *job) {
-    int64_t line_floats = input_line_floats(job);
-    return (size_t)((pool_threads(device->pool) - 1) * thread_step(line_floats) + line_floats) *
-           sizeof(float);
+    int64_t floats = scratch_floats(job);
+    return (size_t)((pool_threads(device->pool) - 1) * thread_step(floats) + floats) * sizeof(float);
 }
 
 void PRIMITIVE(resize)(Device *device, const Resize *job) {
     int64_t lines = (int64_t)job->batch * job->y.outputs;
     int64_t pixels = lines * job->x.outputs + (int64_t)job->batch * job->y.inputs * job->x.inputs;
-    Work work = {job, task_count(device, pixels * MAX(job->channels, LANES), lines)};
+    Work work = {job, task_count(device, pixels * job->channels, lines)};
     pool_run(device->pool, work.tasks, resize_task, &work);
 }

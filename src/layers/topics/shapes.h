@@ -11,6 +11,7 @@
     X(empty)             \
     X(gather)            \
     X(nms)               \
+    X(one_hot)           \
     X(pad)               \
     X(pad_context)       \
     X(prior_box)         \
