@@ -10,7 +10,8 @@ void copy_view(const Call *call, const float *from, View from_view, float *to, V
 }
 
 void add_view(const Call *call, const float *from, View from_view, float *to, View to_view) {
-    Copy job = {from, from_view, to, to_view, .accumulate = true};
+    Copy job = {from, from_view, .to_view = to_view, .accumulate = true};
+    job.to = to;
     View repetitions = from_view;
     for (int axis = 0; axis < to_view.rank; axis++)
         if (to_view.strides[axis] == 0)

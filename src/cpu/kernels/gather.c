@@ -107,8 +107,7 @@ static void gather_task(void *context, int task, int thread) {
     bool past_cache =
         sink_goes_past_cache(&(Sink){(int)job->width, job->to, .rows = job->blocks * job->picks});
     Range blocks = own_blocks(work, task), picks = own_part(work, task, job->picks);
-    Chunk chunk;
-    chunk.indices = NULL;
+    Chunk chunk = {0};
     for (int64_t pick = picks.first; pick < range_end(picks); pick += CHUNK)
         for (int64_t block = blocks.first; block < range_end(blocks); block++) {
             decode(&chunk, job, block, range_block(pick, CHUNK, range_end(picks)));
@@ -144,8 +143,7 @@ static void scatter_task(void *context, int task, int thread) {
     const Work *work = context;
     const Gather *job = work->job;
     Range blocks = own_blocks(work, task), rows = own_part(work, task, job->rows);
-    Chunk chunk;
-    chunk.indices = NULL;
+    Chunk chunk = {0};
     for (int64_t block = blocks.first; block < range_end(blocks); block++) {
         float *table = job->to + block * job->rows * job->width;
         if (!job->accumulate)

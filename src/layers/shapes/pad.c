@@ -25,6 +25,15 @@ static const Option options[] = {
     END_OPTIONS,
 };
 
+static bool check_border(const Layer *layer, const Setup *setup, const char *key, int axis, int64_t border) {
+    PadMode mode = ((const Pad *)layer->state)->mode;
+    int most = layer->shape.sizes[axis] - (mode == PAD_REFLECT);
+    return mode == PAD_CONSTANT || mode == PAD_EDGE || border <= most ||
+           FAIL_AT(setup->error, layer_place(layer, key),
+                   "mode=%s can add at most %d to each side of axis %d; pad twice for more", mode_names[mode],
+                   most, axis);
+}
+
 static bool setup(Layer *layer, const Setup *setup) {
     Pad *self = layer->state;
     View sizes = view_of(layer->shape);
@@ -43,12 +52,11 @@ static bool setup(Layer *layer, const Setup *setup) {
         return false;
     self->middle = (Move){sizes, .fill = self->value};
     for (int item = 0; item < count; item++) {
-        int axis = axes[item], size = layer->shape.sizes[axis], most = size - (self->mode == PAD_REFLECT);
-        if (self->mode >= PAD_REFLECT && MAX(before[item], after[item]) > most)
-            return FAIL_AT(setup->error, layer_place(layer, before[item] > most ? "before" : "after"),
-                           "mode=%s can add at most %d to each side of axis %d; pad twice for more",
-                           mode_names[self->mode], most, axis);
-        self->middle.placed[axis] = (Cut){before[item], size, 1};
+        int axis = axes[item];
+        if (!check_border(layer, setup, "before", axis, before[item]) ||
+            !check_border(layer, setup, "after", axis, after[item]))
+            return false;
+        self->middle.placed[axis] = (Cut){before[item], sizes.sizes[axis], 1};
         sizes.sizes[axis] += before[item] + after[item];
     }
     if (!layer_take_sizes(layer, setup, sizes))

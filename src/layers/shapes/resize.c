@@ -114,13 +114,15 @@ static size_t part_bytes(const Layer *layer) {
     return ((size_t)side + 1) * sizeof(int32_t) + (size_t)most_taps(side, side) * sizeof(Tap);
 }
 
-static Mixing mixing_in(const void *table, const Layer *layer, Direction direction, int side) {
+static Mixing mixing_sizes(const Layer *layer, Direction direction, int side) {
     int sizes[] = {side_of(layer->inputs[0]->shape, side), side_of(layer->shape, side)};
-    Mixing mixing = {sizes[direction], sizes[!direction]};
-    if (table) {
-        mixing.starts = (const int32_t *)((const char *)table + (2 * direction + side) * part_bytes(layer));
-        mixing.taps = (const Tap *)(mixing.starts + mixing.outputs + 1);
-    }
+    return (Mixing){sizes[direction], sizes[!direction]};
+}
+
+static Mixing mixing_in(const void *table, const Layer *layer, Direction direction, int side) {
+    Mixing mixing = mixing_sizes(layer, direction, side);
+    mixing.starts = (const int32_t *)((const char *)table + (2 * direction + side) * part_bytes(layer));
+    mixing.taps = (const Tap *)(mixing.starts + mixing.outputs + 1);
     return mixing;
 }
 
@@ -143,11 +145,6 @@ static void fill_table(const Layer *layer, void *table) {
 }
 
 /* ---- The layer ---- */
-
-static Resize job_for(const Layer *layer, const void *table, Direction direction) {
-    return (Resize){shape_batch(layer->shape), shape_channels(layer->shape),
-                    mixing_in(table, layer, direction, 0), mixing_in(table, layer, direction, 1)};
-}
 
 static bool read_sides(Layer *layer, const Setup *setup, int64_t sides[2]) {
     const Resizing *self = layer->state;
@@ -187,7 +184,8 @@ static bool setup(Layer *layer, const Setup *setup) {
         return false;
     layer->table_bytes = 4 * part_bytes(layer);
     for (int direction = FORWARD; direction <= (setup->training ? BACKWARD : FORWARD); direction++) {
-        Resize job = job_for(layer, NULL, direction);
+        Resize job = {shape_batch(layer->shape), shape_channels(layer->shape),
+                      mixing_sizes(layer, direction, 0), mixing_sizes(layer, direction, 1)};
         layer->workspace_bytes =
             MAX(layer->workspace_bytes, setup->device->backend->resize_bytes(setup->device, &job));
     }
@@ -195,10 +193,13 @@ static bool setup(Layer *layer, const Setup *setup) {
 }
 
 static void run(const Layer *layer, const Call *call, Direction direction, const float *from, float *to) {
-    Resize job = job_for(layer, call->table, direction);
-    job.from = from;
+    Resize job = {shape_batch(layer->shape),
+                  shape_channels(layer->shape),
+                  mixing_in(call->table, layer, direction, 0),
+                  mixing_in(call->table, layer, direction, 1),
+                  .from = from,
+                  .workspace = call->workspace};
     job.to = to;
-    job.workspace = call->workspace;
     call->backend->resize(call->device, &job);
 }
 
