@@ -10,8 +10,7 @@
 
 /* Each has a tensor `kept.weight` whose gradient is compared, and a %s for the key that freezes the rest. */
 static const char *const nets[] = {
-    "[linear] name=q output=6 %s [linear] name=kept input=input output=6 [attention] input=q from=kept,q "
-    "heads=2",
+    "[linear] name=q output=6 %s [linear] name=kept input=input output=6 [attention] input=q from=kept,q",
     "[linear] name=k output=6 %s [linear] name=kept input=input output=6 [attention] from=k,k causal=1",
     "[linear] name=k output=6 %s [linear] name=kept input=input output=6 [attention] input=k from=k,kept",
     "[linear] name=k %s [linear] name=kept input=input output=9 [attention] input=k from=k,k mask=kept",

@@ -6,6 +6,8 @@
 #include "compute/jobs/attention.h"
 #include "cpu/kernels/panels.h"
 
+#include <assert.h>
+
 enum { QUERIES = 64, KEYS = 96, QUERY_VECTORS = QUERIES / LANES, FEW_QUERIES = 6 };
 
 /* A thread's buffers. Those called columns are transposed, with QUERIES floats to a row. */
@@ -76,7 +78,9 @@ size_t PRIMITIVE(attention_bytes)(Device *device, const AttentionShape *shape) {
 /* ---- What both directions do ---- */
 
 static Block block_for(const Attention *job, int thread) {
-    return (Block){job, desk_at(&job->shape, (float *)job->workspace + thread * desk_step(&job->shape))};
+    float *base = (float *)job->workspace + thread * desk_step(&job->shape);
+    assert(base);
+    return (Block){job, desk_at(&job->shape, base)};
 }
 
 static float *head_at(Heads tensor, int64_t sample, int64_t position, int64_t head, int size) {

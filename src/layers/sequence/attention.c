@@ -78,7 +78,7 @@ static bool cut_heads(const Layer *layer, const Setup *setup, int index, int64_t
                        "[attention] takes time x features or time x heads x size, but layer %d gives %s; "
                        "reshape it first",
                        layer->inputs[index]->index, shape_text(shape).text);
-    heads = heads ? heads : shape.rank == 4 ? shape.sizes[2] : 1;
+    heads = heads > 0 ? heads : shape.rank == 4 ? shape.sizes[2] : 1;
     if (shape.rank == 4 ? shape.sizes[2] != heads : shape.sizes[2] % heads != 0)
         return FAIL_AT(setup->error, layer_place(layer, "heads"),
                        "layer %d gives %s, which does not make %ld equal heads; change heads= or key_heads=",

@@ -92,14 +92,15 @@ static ptrdiff_t step_along(Stack stack, Shape batch, int axis) {
     return view_broadcast(view_of(stack.batch), batch).strides[axis] * stack.rows * stack.columns;
 }
 
-/* Sums over the axes along which `result` is broadcast. */
-static void multiply(const Layer *layer, const Call *call, Operand left, Operand right, Stack result,
-                     float *to) {
+/* Sums over the axes along which the result is broadcast. */
+static void multiply(const Layer *layer, const Call *call, Operand left, Operand right, Operand to) {
     Shape batch = ((const Multiplication *)layer->state)->stacks[C].batch;
+    Stack result = to.stack;
     Operand a = result.transposed ? flipped(right) : left;
     Operand b = result.transposed ? flipped(left) : right;
-    Matmul job = {a.stack.rows, b.stack.columns,    a.stack.columns,    a.data,     b.data,
-                  to,           a.stack.transposed, b.stack.transposed, .alpha = 1, .axis_count = batch.rank};
+    Matmul job = {a.stack.rows, b.stack.columns,         a.stack.columns,    a.data,
+                  b.data,       (float *)to.data,        a.stack.transposed, b.stack.transposed,
+                  .alpha = 1,   .axis_count = batch.rank};
     for (int axis = 0; axis < batch.rank; axis++)
         job.axes[axis] = (MatmulAxis){batch.sizes[axis], step_along(a.stack, batch, axis),
                                       step_along(b.stack, batch, axis), step_along(result, batch, axis)};
@@ -109,7 +110,7 @@ static void multiply(const Layer *layer, const Call *call, Operand left, Operand
 static void forward(const Layer *layer, const Call *call) {
     const Stack *stacks = ((const Multiplication *)layer->state)->stacks;
     multiply(layer, call, (Operand){stacks[A], call->inputs[A].data},
-             (Operand){stacks[B], call->inputs[B].data}, stacks[C], call->output.data);
+             (Operand){stacks[B], call->inputs[B].data}, (Operand){stacks[C], call->output.data});
 }
 
 static void backward(const Layer *layer, const Call *call) {
@@ -117,9 +118,9 @@ static void backward(const Layer *layer, const Call *call) {
     Operand a = {stacks[A], call->inputs[A].data}, b = {stacks[B], call->inputs[B].data};
     Operand gradient = {stacks[C], call->output_gradient.data};
     if (call->input_gradients[A].data)
-        multiply(layer, call, gradient, flipped(b), a.stack, call->input_gradients[A].data);
+        multiply(layer, call, gradient, flipped(b), (Operand){a.stack, call->input_gradients[A].data});
     if (call->input_gradients[B].data)
-        multiply(layer, call, flipped(a), gradient, b.stack, call->input_gradients[B].data);
+        multiply(layer, call, flipped(a), gradient, (Operand){b.stack, call->input_gradients[B].data});
 }
 
 const LayerType matmul_layer = {

@@ -265,15 +265,15 @@ static void weight_gradients(const Direction *direction, const Gradients *gradie
     int inputs = input_count(direction->layer), units = shape->cell.units;
     CellRows gates = {history->gates, cell_gates(shape->cell)},
              state_gates = {history->state_gates, gates.step};
-    CellRows outputs = {gradients->outputs + steps_view(direction, shape->delay, 0, shape->outputs).offset,
-                        shape->outputs};
+    CellRows projected = {gradients->outputs + steps_view(direction, shape->delay, 0, shape->outputs).offset,
+                          shape->outputs};
     CellRows ones = {gradients->ones, 1}, fed = {history->outputs + shape->first_fed, shape->outputs};
     weight_gradient(direction, INPUT_BIAS, ones, 1, gates, 1);
     weight_gradient(direction, STATE_BIAS, ones, 1, state_gates, 1);
-    weight_gradient(direction, PROJECTION_BIAS, ones, 1, outputs, 1);
+    weight_gradient(direction, PROJECTION_BIAS, ones, 1, projected, 1);
     weight_gradient(direction, INPUT_WEIGHTS, (CellRows){history->inputs, inputs}, inputs, gates, 1);
     weight_gradient(direction, STATE_WEIGHTS, fed, shape->fed, state_gates, shape->cell.feedback);
-    weight_gradient(direction, PROJECTION, (CellRows){history->unprojected, units}, units, outputs, 1);
+    weight_gradient(direction, PROJECTION, (CellRows){history->unprojected, units}, units, projected, 1);
 }
 
 /* It takes the place of the copy of the input, so it comes last. */
