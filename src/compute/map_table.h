@@ -9,7 +9,7 @@
 /* For a loss, a is the prediction and b the target. */
 #define ONE_SLOPE_FORMULAS(X) \
     X(COPY,        1, a,                                      ONE) \
-    X(AFFINE,      1, p * a + q,                              p) \
+    X(SCALE,       1, p * a,                                  p) \
     X(ABS,         1, lane_abs(a),                            sign_of(a)) \
     X(SQUARE,      1, a * a,                                  2 * a) \
     X(SQRT,        1, lane_sqrt(a),                           0.5F / lane_sqrt(a)) \
@@ -57,7 +57,8 @@
     X(DIV_OR_ZERO,    2, lane_if_equal(b, ZERO, ZERO, a / b)) \
     X(IF_SAME,        3, if_same(a, b, c, p)) \
     X(OTHERS_PRODUCT, 3, lane_if_equal(a, ZERO, c, b / a)) \
-    X(INVERSE_SPREAD, 1, 1 / (lane_sqrt(a) + p)) \
+    X(CAPPED_DIFF,    2, lane_clamp(a - b, -1, 1)) \
+    X(STANDARDIZE,    3, (a - b) / (lane_sqrt(c) + p)) \
     X(COMPLEX_MUL,    2, complex_product(a, b, p)) \
     X(QUANTIZE,       3, quantized(a, b, c)) \
     X(QUANTIZER_STEP, 2, quantizer_step(a, b, p)) \

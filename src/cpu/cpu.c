@@ -16,14 +16,6 @@ static const char *const caps[] = {"generic", "neon", "avx2", "avx512"};
 extern const Backend cpu_backend_generic, cpu_backend_avx2, cpu_backend_avx512;
 static const Backend *const backends[] = {&cpu_backend_generic, &cpu_backend_avx2, &cpu_backend_avx512};
 
-const char *const *cpu_instruction_sets(void) {
-    static const char *const lists[][4] = {{"generic"}, {"generic", "avx2"}, {"generic", "avx2", "avx512"}};
-    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                  __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-    return lists[avx2 + avx512];
-}
-
 static bool has_bf16(const Backend *backend) {
     return backend == &cpu_backend_avx512 && __builtin_cpu_supports("avx512bf16");
 }
@@ -34,11 +26,6 @@ static bool has_bf16(const Backend *backend) {
 
 extern const Backend cpu_backend_generic, cpu_backend_neon;
 static const Backend *const backends[] = {&cpu_backend_generic, &cpu_backend_neon};
-
-const char *const *cpu_instruction_sets(void) {
-    static const char *const list[] = {"generic", "neon", NULL};
-    return list;
-}
 
 static bool has_bf16(const Backend *backend) {
     return backend == &cpu_backend_neon && getauxval(AT_HWCAP2) & HWCAP2_BF16;

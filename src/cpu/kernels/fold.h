@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compute/jobs/map.h"
+#include "cpu/kernels/across.h"
 #include "cpu/kernels/lane_math.h"
 #include "cpu/kernels/primitive.h"
 
@@ -36,8 +37,8 @@ ALWAYS_INLINE lane fold_to_vector(Fold fold, const float *values, int64_t count)
         result = fold_two(fold, result, lane_load(values + at));
     if (at == count)
         return result;
-    lane last = lane_load_first(values + at, count - at);
-    return fold_two(fold, result, lane_select(lane_indices() < (int)(count - at), last, fold_start(fold)));
+    return fold_two(fold, result,
+                    keep_first(lane_load_first(values + at, count - at), count - at, fold_start(fold)[0]));
 }
 
 /* Lane i of the result is the fold of vector i. It is a transpose that halves its rows in every round. */

@@ -214,7 +214,8 @@ static void map_task(void *context, int task, int thread) {
     }
 }
 
-static void run_in_shares(Device *device, Plan *plan) {
+/* Its large frame is to be taken only when it is needed. */
+__attribute__((noinline)) static void run_in_shares(Device *device, Plan *plan) {
     _Alignas(64) float partials[PARTIAL_FLOATS];
     plan->partials = partials;
     pool_run(device->pool, plan->tasks, map_task, plan);

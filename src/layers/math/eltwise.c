@@ -24,8 +24,8 @@ enum { ANY = MAX_INPUTS - 1 };
     X(equal,     MAP_EQUAL,     0, 1,   HAS_NO_GRADIENT) \
     X(floor_div, MAP_FLOOR_DIV, 0, 1,   HAS_NO_GRADIENT) \
     X(muladd,    MAP_MULADD,    2, 2,   KEEPS_INPUTS) \
-    X(scale,     MAP_AFFINE,    0, 0,   KEEPS_NOTHING) \
-    X(neg,       MAP_AFFINE,    0, 0,   KEEPS_NOTHING) \
+    X(scale,     MAP_SCALE,     0, 0,   KEEPS_NOTHING) \
+    X(neg,       MAP_SCALE,     0, 0,   KEEPS_NOTHING) \
     X(abs,       MAP_ABS,       0, 0,   KEEPS_INPUTS) \
     X(exp,       MAP_EXP,       0, 0,   KEEPS_INPUTS) \
     X(log,       MAP_LOG,       0, 0,   KEEPS_INPUTS) \
@@ -102,7 +102,7 @@ static bool expand_to_pairs(Layer *layer, const Setup *setup) {
 
 static void set_constants(const Eltwise *self, Map *job) {
     job->p = self->op == OP_clamp ? self->min : self->op == OP_neg ? -1 : self->value;
-    job->q = self->op == OP_clamp ? self->max : 0;
+    job->q = self->max;
     if (self->coefficients.count == 1) {
         job->formula = MAP_PRODUCT;
         job->inputs[2] = constant_operand((float)self->coefficients.items[0]);

@@ -1,8 +1,6 @@
 /* Mixes two tensors: s * input + (1 - s) * other. */
 #include "layers/math/mapping.h"
 
-#include <float.h>
-
 typedef struct {
     Map job;
     const char *from;
