@@ -81,7 +81,28 @@ static bool setup(Layer *layer, const Setup *setup) {
     return true;
 }
 
+/* The sum of two plain tensors as a Map, which takes one pass each way. */
+static Map plain_sum(const Layer *layer, const Call *call) {
+    View all = {1, {shape_count(layer->shape)}, {1}};
+    return (Map){MAP_ADD,
+                 {{call->inputs[0].data, all, .gradient = call->input_gradients[0].data},
+                  {call->inputs[1].data, all, .gradient = call->input_gradients[1].data}},
+                 call->output.data,
+                 all,
+                 .output_gradient = call->output_gradient.data};
+}
+
+static bool adds_two(const Layer *layer) {
+    return layer->is_sum && layer->input_count == 2;
+}
+
 static void forward(const Layer *layer, const Call *call) {
+    if (adds_two(layer) && source_is_plain(&call->inputs[0]) && source_is_plain(&call->inputs[1]) &&
+        sink_is_plain(&call->output)) {
+        Map job = plain_sum(layer, call);
+        call->backend->map(call->device, &job);
+        return;
+    }
     int64_t rows = shape_rows(layer->shape);
     int channels = shape_channels(layer->shape);
     int together = layer->is_sum ? layer->input_count : 1;
@@ -101,6 +122,12 @@ static void forward(const Layer *layer, const Call *call) {
 }
 
 static void backward(const Layer *layer, const Call *call) {
+    if (adds_two(layer) && source_is_plain(&call->output_gradient) &&
+        sink_is_plain(&call->input_gradients[0]) && sink_is_plain(&call->input_gradients[1])) {
+        Map job = plain_sum(layer, call);
+        call->backend->map_backward(call->device, &job);
+        return;
+    }
     int64_t rows = shape_rows(layer->shape);
     for (int index = 0; index < layer->input_count; index++) {
         Shape shape = layer->inputs[index]->shape;

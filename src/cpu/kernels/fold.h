@@ -4,7 +4,7 @@
 #include "compute/jobs/map.h"
 #include "cpu/kernels/across.h"
 #include "cpu/kernels/lane_math.h"
-#include "cpu/kernels/primitive.h"
+#include "cpu/kernels/tiling.h"
 
 #include "compute/map_formulas.h"
 
@@ -29,6 +29,9 @@ ALWAYS_INLINE lane fold_to_vector(Fold fold, const float *values, int64_t count)
     lane result = fold_start(fold);
     int64_t at = 0;
     for (; at + 4 * LANES <= count; at += 4 * LANES) {
+        UNROLL
+        for (int line = 0; line < 4 * LANES; line += LINE_FLOATS)
+            fetch_ahead(values + at + line);
         lane first = fold_two(fold, lane_load(values + at), lane_load(values + at + LANES));
         lane second = fold_two(fold, lane_load(values + at + 2 * LANES), lane_load(values + at + 3 * LANES));
         result = fold_two(fold, result, fold_two(fold, first, second));

@@ -5,6 +5,13 @@
 
 #include "compute/map_formulas.h"
 
+ALWAYS_INLINE lane take(const FormulaRun *run, int index, int64_t at, bool is_used) {
+    if (!is_used)
+        return ZERO;
+    __builtin_prefetch(run->operands[index] + at + run->ahead, 0, 2);
+    return lane_load(run->operands[index] + at);
+}
+
 ALWAYS_INLINE void put(const FormulaRun *run, int64_t at, lane value) {
     if (run->past_cache)
         lane_store_past_cache(run->to + at, value);
@@ -12,25 +19,24 @@ ALWAYS_INLINE void put(const FormulaRun *run, int64_t at, lane value) {
         lane_store(run->to + at, value);
 }
 
-/* The compiler drops the loads that an expression does not use. */
-#define LOOP(expression)                                                                              \
-    for (int64_t at = 0; at < run.count; at += LANES) {                                               \
-        __attribute__((unused)) lane a = lane_load(run.operands[0] + at), x = a,                      \
-                                     b = lane_load(run.operands[1] + at),                             \
-                                     c = lane_load(run.operands[2] + at),                             \
-                                     g = lane_load(run.operands[GRADIENT] + at) * run.gradient_scale; \
-        put(&run, at, expression);                                                                    \
-    }                                                                                                 \
+#define LOOP(inputs, backward, expression)                                                                \
+    for (int64_t at = 0; at < run.count; at += LANES) {                                                   \
+        __attribute__((unused)) lane a = take(&run, 0, at, true), x = a,                                  \
+                                     b = take(&run, 1, at, (inputs) > 1),                                 \
+                                     c = take(&run, 2, at, (inputs) > 2);                                 \
+        lane result = (expression);                                                                       \
+        put(&run, at, (backward) ? take(&run, GRADIENT, at, true) * run.gradient_scale *result : result); \
+    }                                                                                                     \
     return;
 
 /* clang-format off */
 #define FIRST(first, ...) first
-#define VALUE_LOOP(id, inputs, ...)                   case MAP_##id: LOOP(FIRST(__VA_ARGS__, ))
-#define A_LOOP(id, inputs, value, ...)                case MAP_##id: LOOP(g * (FIRST(__VA_ARGS__, )))
-#define B_LOOP(id, inputs, value, in_a, ...)          case MAP_##id: LOOP(g * (FIRST(__VA_ARGS__, )))
-#define C_LOOP(id, inputs, value, in_a, in_b, in_c)   case MAP_##id: LOOP(g * (in_c))
-#define ACTIVATED_LOOP(id, name, shape, value, slope) case ACTIVATION_##id: LOOP(value)
-#define GATED_LOOP(id, name, shape, value, slope)     case ACTIVATION_##id: LOOP(g * (slope))
+#define VALUE_LOOP(id, inputs, ...)                   case MAP_##id: LOOP(inputs, false, FIRST(__VA_ARGS__, ))
+#define A_LOOP(id, inputs, value, ...)                case MAP_##id: LOOP(inputs, true, FIRST(__VA_ARGS__, ))
+#define B_LOOP(id, inputs, value, in_a, ...)          case MAP_##id: LOOP(inputs, true, FIRST(__VA_ARGS__, ))
+#define C_LOOP(id, inputs, value, in_a, in_b, in_c)   case MAP_##id: LOOP(inputs, true, in_c)
+#define ACTIVATED_LOOP(id, name, shape, value, slope) case ACTIVATION_##id: LOOP(1, false, value)
+#define GATED_LOOP(id, name, shape, value, slope)     case ACTIVATION_##id: LOOP(1, true, slope)
 
 /* NOLINTBEGIN(readability-function-cognitive-complexity, bugprone-branch-clone, clang-analyzer-deadcode.DeadStores): they are tables */
 static void run_vectors(const FormulaRun *original) {

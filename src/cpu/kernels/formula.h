@@ -17,6 +17,7 @@ typedef struct {
     const float *operands[OPERANDS]; /* all readable, even those that the formula leaves out */
     float *to;
     int64_t count;
+    ptrdiff_t ahead; /* the operands are fetched this far ahead */
     bool past_cache;
 } FormulaRun;
 

@@ -1,7 +1,7 @@
 /* Histograms. Bins are found for a block of values in vectors, and then counted one by one. */
 #include "compute/jobs/histogram.h"
 #include "cpu/kernels/lane_math.h"
-#include "cpu/kernels/primitive.h"
+#include "cpu/kernels/tiling.h"
 
 #include "compute/map_formulas.h"
 
@@ -53,6 +53,7 @@ static void histogram_task(void *context, int task, int thread) {
         int64_t count = MIN(BLOCK, range_end(part) - first);
         int32_t places[BLOCK];
         for (int64_t at = 0; at < count; at += LANES) {
+            fetch_ahead(job.values + first + at);
             lane bins = bins_of(&job, lane_load_first(job.values + first + at, count - at), scale);
             int_lane place =
                 __builtin_convertvector(bins, int_lane) * TASK_TALLIES + lane_indices() % TASK_TALLIES;

@@ -12,6 +12,7 @@
 enum {
     PARTIAL_FLOATS = 16 * TILE_FLOATS,
     TRANSPOSING_WIDTH = 64,     /* leaves a tile enough rows to use the whole of each cache line */
+    FETCHED_FLOATS = 64 << 10,  /* a smaller tensor is likely to be in a cache already */
     PAST_CACHE_FLOATS = 4 << 20 /* no cache holds a result of this size until it is read */
 };
 
@@ -29,11 +30,11 @@ typedef struct {
     int view_count;
     const float *data[OPERANDS]; /* NULL for an operand that is not read */
     View *operands[OPERANDS];
-    Result results[MAP_INPUTS]; /* there is only one if it folds */
+    Result results[MAP_INPUTS]; /* only the first may fold */
     int result_count;
     Fold fold;
     float gradient_scale, result_scale;
-    bool past_cache;
+    bool fetches, past_cache;
 
     int rank;
     bool folds[MAX_VIEW_RANK], any_folds;
@@ -83,16 +84,21 @@ static const float *read_operand(const Plan *plan, Walk *walk, int index) {
 }
 
 static FormulaRun read_operands(const Plan *plan, Walk *walk) {
-    FormulaRun run = {plan->job, plan->results->wanted, plan->gradient_scale, .to = walk->values.values,
-                      .count = walk->rows * walk->width};
+    FormulaRun run = {plan->job,
+                      plan->results->wanted,
+                      plan->gradient_scale,
+                      .to = walk->values.values,
+                      .count = walk->rows * walk->width,
+                      .ahead = plan->fetches ? TILE_FLOATS : 0};
     for (int index = 0; index < OPERANDS; index++)
         run.operands[index] = plan->data[index] ? read_operand(plan, walk, index) : run.operands[0];
     return run;
 }
 
-static void map_unit(const Plan *plan, Walk *walk) {
-    FormulaRun run = read_operands(plan, walk);
-    for (const Result *result = plan->results; result < plan->results + plan->result_count; result++) {
+/* Those from `first` on, which do not fold. */
+static void write_results(const Plan *plan, Walk *walk, FormulaRun run, int first) {
+    for (const Result *result = plan->results + first; result < plan->results + plan->result_count;
+         result++) {
         Tile tile = current_tile(walk, result->view);
         bool direct = tile_is_dense(tile) && !result->accumulate;
         run.wanted = result->wanted;
@@ -109,8 +115,10 @@ static void map_unit(const Plan *plan, Walk *walk) {
 
 ALWAYS_INLINE void fold_into_as(Fold fold, float *into, const float *values, int64_t count) {
     int64_t at = 0;
-    for (; at + LANES <= count; at += LANES)
+    for (; at + LANES <= count; at += LANES) {
+        fetch_ahead(values + at);
         lane_store(into + at, fold_two(fold, lane_load(into + at), lane_load(values + at)));
+    }
     if (at < count)
         lane_store_first(
             into + at,
@@ -122,8 +130,16 @@ ALWAYS_INLINE void fold_into_as(Fold fold, float *into, const float *values, int
 ALWAYS_INLINE void fold_rows_as(Fold fold, float *to, const float *values, int64_t rows, int64_t width) {
     for (int64_t first = 0; first < rows; first += LANES) {
         lane vectors[LANES];
-        for (int64_t row = first; row < first + LANES; row++)
-            vectors[row - first] = row < rows ? fold_to_vector(fold, values + row * width, width) : ZERO;
+        if (width <= LANES && first + LANES <= rows) { /* short rows are not worth a loop each */
+            int_lane inside = lane_indices() < (int)width;
+            UNROLL
+            for (int row = 0; row < LANES; row++)
+                vectors[row] = lane_select(inside, lane_load_first(values + (first + row) * width, width),
+                                           fold_start(fold));
+        } else {
+            for (int64_t row = first; row < first + LANES; row++)
+                vectors[row - first] = row < rows ? fold_to_vector(fold, values + row * width, width) : ZERO;
+        }
         lane_store(to + first, fold_each_vector(fold, vectors));
     }
 }
@@ -149,6 +165,7 @@ static void fold_rows(Fold fold, float *to, const float *values, int64_t rows, i
 static const float *step_values(const Plan *plan, Walk *walk, int64_t step) {
     go_to(plan, walk, true, step);
     FormulaRun run = read_operands(plan, walk);
+    write_results(plan, walk, run, 1);
     if (plan->job->formula == MAP_COPY && run.wanted == VALUE)
         return run.operands[0];
     formula_run(&run);
@@ -202,7 +219,7 @@ static void map_task(void *context, int task, int thread) {
     for (int64_t piece = pieces.first; piece < range_end(pieces); piece++) {
         go_to(plan, &walk, false, plan->shares > 1 ? piece % plan->units : piece);
         if (!plan->any_folds) {
-            map_unit(plan, &walk);
+            write_results(plan, &walk, read_operands(plan, &walk), 0);
         } else if (plan->shares == 1) {
             fold_steps(plan, &walk, (Range){0, plan->steps});
             write_folded(plan, &walk, walk.folded.values);
@@ -234,18 +251,18 @@ __attribute__((noinline)) static void run_in_shares(Device *device, Plan *plan) 
 /* ---- Planning ---- */
 
 static void widen(View *space, const View *view) {
-    while (space->rank < view->rank)
-        *space = view_insert(*space, 0, 1);
     for (int axis = 0, place = space->rank - view->rank; axis < view->rank; axis++, place++)
         space->sizes[place] = MAX(space->sizes[place], view->sizes[axis]);
 }
 
-static View space_of(const Map *job) {
-    View space = {0};
-    widen(&space, &job->view);
-    for (int index = 0; index < formula_inputs(job->formula); index++)
-        widen(&space, &job->inputs[index].view);
-    return space;
+static void find_space(const Map *job, View *space) {
+    int inputs = formula_inputs(job->formula);
+    *space = (View){job->view.rank};
+    for (int index = 0; index < inputs; index++)
+        space->rank = MAX(space->rank, job->inputs[index].view.rank);
+    widen(space, &job->view);
+    for (int index = 0; index < inputs; index++)
+        widen(space, &job->inputs[index].view);
 }
 
 static View *add_view(Plan *plan, const View *view) {
@@ -263,8 +280,8 @@ static void add_operand(Plan *plan, int index, const float *data, const View *vi
     plan->operands[index] = add_view(plan, data ? view : &everywhere);
 }
 
-static void start_plan(Plan *plan, const Map *job) {
-    *plan = (Plan){job, space_of(job), .gradient_scale = 1, .result_scale = 1};
+static void start_plan(Plan *plan, const Map *job, const View *space) {
+    *plan = (Plan){job, *space, .gradient_scale = 1, .result_scale = 1};
     for (int index = 0; index < formula_inputs(job->formula); index++) {
         const MapOperand *input = &job->inputs[index];
         add_operand(plan, index, input->data, &input->view, &input->constant);
@@ -326,6 +343,7 @@ static void run_plan(Device *device, Plan *plan) {
     }
     choose_tile(plan);
     int64_t count = view_count(plan->space);
+    plan->fetches = count >= FETCHED_FLOATS;
     plan->past_cache = count >= PAST_CACHE_FLOATS;
     for (int index = 0; index < OPERANDS; index++)
         plan->past_cache &= plan->data[index] != plan->results->data;
@@ -348,7 +366,9 @@ static float fold_scale(const Plan *plan) {
 
 void PRIMITIVE(map)(Device *device, const Map *job) {
     Plan plan;
-    start_plan(&plan, job);
+    View space;
+    find_space(job, &space);
+    start_plan(&plan, job, &space);
     plan.results[plan.result_count++] =
         (Result){job->output, add_view(&plan, &job->view), VALUE, job->accumulate};
     plan.fold = job->fold;
@@ -356,32 +376,31 @@ void PRIMITIVE(map)(Device *device, const Map *job) {
     run_plan(device, &plan);
 }
 
-/* Gives the gradients of the chosen inputs, a bit for each, in one pass. */
-static void run_backward(Device *device, const Map *job, unsigned chosen) {
-    Plan plan;
-    start_plan(&plan, job);
-    add_operand(&plan, GRADIENT, job->output_gradient, &job->view, &job->loss_scale);
-    plan.gradient_scale = fold_scale(&plan);
-    for (int index = 0; index < MAP_INPUTS; index++) {
-        const MapOperand *input = &job->inputs[index];
-        if (chosen >> index & 1)
-            plan.results[plan.result_count++] =
-                (Result){input->gradient, add_view(&plan, &input->view), index, input->accumulate};
-    }
-    run_plan(device, &plan);
+static void add_gradient(Plan *plan, int index) {
+    const MapOperand *input = &plan->job->inputs[index];
+    plan->results[plan->result_count++] =
+        (Result){input->gradient, add_view(plan, &input->view), index, input->accumulate};
 }
 
-/* An input that was broadcast has its gradient folded, which takes a pass of its own. */
+/* One pass gives the gradients that do not fold, and at most one that does: that of a broadcast input. */
 void PRIMITIVE(map_backward)(Device *device, const Map *job) {
-    int64_t count = view_count(space_of(job));
-    unsigned whole = 0;
-    for (int index = 0; index < formula_inputs(job->formula); index++) {
-        const MapOperand *input = &job->inputs[index];
-        if (input->gradient && distinct_values(&input->view) < count)
-            run_backward(device, job, 1U << index);
-        else if (input->gradient)
-            whole |= 1U << index;
+    View space;
+    find_space(job, &space);
+    int folded[MAP_INPUTS], folded_count = 0, whole[MAP_INPUTS], whole_count = 0;
+    for (int index = 0; index < formula_inputs(job->formula) && index < MAP_INPUTS; index++)
+        if (job->inputs[index].gradient && distinct_values(&job->inputs[index].view) < view_count(space))
+            folded[folded_count++] = index;
+        else if (job->inputs[index].gradient)
+            whole[whole_count++] = index;
+    while (folded_count + whole_count > 0) {
+        Plan plan;
+        start_plan(&plan, job, &space);
+        add_operand(&plan, GRADIENT, job->output_gradient, &job->view, &job->loss_scale);
+        plan.gradient_scale = fold_scale(&plan);
+        if (folded_count > 0)
+            add_gradient(&plan, folded[--folded_count]);
+        while (whole_count > 0)
+            add_gradient(&plan, whole[--whole_count]);
+        run_plan(device, &plan);
     }
-    if (whole)
-        run_backward(device, job, whole);
 }

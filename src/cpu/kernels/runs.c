@@ -17,6 +17,8 @@ static int run_length(const RunSums *job, int run, int start) {
 
 static void sum_some(const RunSums *job, int64_t row, int first, const int starts[LANES + 1]) {
     lane sums[LANES];
+    for (int at = starts[0]; at < starts[LANES]; at += LINE_FLOATS)
+        __builtin_prefetch(job->from + (row + BLOCK_ROWS) * job->length + at, 0, 2);
     for (int run = 0; run < LANES; run++) {
         sums[run] = ZERO;
         for (int at = starts[run]; at < starts[run + 1]; at += LANES)

@@ -1,8 +1,12 @@
 /* Running sums. A vector always holds separate sums, so that each is added up in order. */
 #include "compute/jobs/scan.h"
-#include "cpu/kernels/primitive.h"
+#include "cpu/kernels/region.h"
 
-enum { BLOCK_COLUMNS = 1024, FEWEST_TRANSPOSED = LANES / 4 + 1 };
+enum {
+    BLOCK_COLUMNS = 1024,
+    FEWEST_TRANSPOSED = LANES / 4 + 1,
+    LONGEST_FETCHED = 2048 /* the next rows are fetched meanwhile, if they fit in a cache */
+};
 
 typedef struct {
     const Scan *job;
@@ -14,13 +18,20 @@ static inline int64_t in_order(const Scan *job, int64_t index, int64_t count) {
     return job->reverse ? count - 1 - index : index;
 }
 
+ALWAYS_INLINE void fetch_pair(const Scan *job, int64_t at) {
+    fetch_to_l2(job->from + at);
+    fetch_to_write(job->to + at);
+}
+
 static void scan_columns(const Scan *original, int64_t outer, Range columns) {
     const Scan job = *original;
     lane sums[BLOCK_COLUMNS / LANES];
+    int64_t ahead = divide_up(BLOCK_COLUMNS, job.inner) * (job.reverse ? -job.inner : job.inner);
     memset(sums, 0, (size_t)round_up(columns.count, LANES) * sizeof(float));
     for (int64_t index = 0; index < job.length; index++) {
         int64_t start = (outer * job.length + in_order(&job, index, job.length)) * job.inner + columns.first;
         for (int64_t at = 0; at < columns.count; at += LANES) {
+            fetch_pair(&job, start + at + ahead);
             lane before = sums[at / LANES];
             lane after = sums[at / LANES] =
                 before + lane_load_first(job.from + start + at, columns.count - at);
@@ -68,6 +79,8 @@ static void scan_rows(const Scan *original, Range rows) {
     lane sum = {0};
     for (int64_t index = 0; index < squares; index++) {
         int64_t first = in_order(&job, index, squares) * LANES, start = rows.first * job.length + first;
+        for (int at = 0; job.length <= LONGEST_FETCHED && at < LANES * LANES; at += LINE_FLOATS)
+            fetch_pair(&job, range_end(rows) * job.length + index * LANES * LANES + at);
         sum = job.reverse ? scan_square(&job, start, rows.count, job.length - first, sum, true)
                           : scan_square(&job, start, rows.count, job.length - first, sum, false);
     }

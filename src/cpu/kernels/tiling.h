@@ -17,6 +17,12 @@ typedef struct {
     int64_t offset, rows, width, row_step, step;
 } Tile;
 
+/* The processor's own fetching stalls while a tile is worked on, so each pass asks for the tile that follows.
+ */
+ALWAYS_INLINE void fetch_ahead(const float *values) {
+    __builtin_prefetch(values + TILE_FLOATS, 0, 2);
+}
+
 static inline Tile tile_at(const View *view, const int64_t *position, int64_t rows, int64_t width) {
     Tile tile = {view->offset, rows, width, view->strides[view->rank - 2], view->strides[view->rank - 1]};
     for (int axis = 0; axis < view->rank; axis++)
@@ -29,6 +35,12 @@ static inline bool tile_is_dense(Tile tile) {
 }
 
 static inline void tile_gather(Tile tile, const float *data, TileBuffer *buffer) {
+    if (tile.step == 0 && tile.width <= LANES) { /* short rows are not worth a loop each */
+        for (int64_t row = 0; row < tile.rows; row++)
+            lane_store(buffer->values + row * tile.width,
+                       lane_of_word(data + tile.offset + row * tile.row_step));
+        return;
+    }
     for (int64_t row = 0; row < tile.rows; row++) {
         const float *from = data + tile.offset + row * tile.row_step;
         float *to = buffer->values + row * tile.width;

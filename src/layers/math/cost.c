@@ -83,6 +83,10 @@ static bool set_up_labels(Layer *layer, const Setup *setup) {
     return true;
 }
 
+static bool gives_probabilities(const Layer *layer) {
+    return strcmp(layer->type->name, "softmax") == 0 && !section_find(layer->section, "log");
+}
+
 static bool setup(Layer *layer, const Setup *setup) {
     const Cost *self = layer->state;
     if (!check_keys(layer, setup))
@@ -98,7 +102,7 @@ static bool setup(Layer *layer, const Setup *setup) {
         layer->saved_bytes = (size_t)shape_batch(layer->shape) * sizeof(float);
     }
     /* Darknet adds this layer's errors to those of the softmax's own cross-entropy, past its slopes. */
-    if (self->type == LOSS_sse && strcmp(layer->inputs[0]->type->name, "softmax") == 0) {
+    if (self->type == LOSS_sse && gives_probabilities(layer->inputs[0])) {
         job->formula = MAP_CCE;
         job->loss_scale += 1;
     }
