@@ -31,7 +31,7 @@ static void bad_layers_are_refused(void **state) {
         {IMAGE "[conv] filters=9999 pads=65025", "limit"},
         {IMAGE "[deconv] filters=4 groups=4", "6 input channels"},
         {IMAGE "[deconv] padding=3", "cuts away all"},
-        {IMAGE "[deconv] output_size=1,2,3", "two whole numbers"},
+        {IMAGE "[deconv] output_size=1,2,3", "has 3 numbers"},
         {IMAGE "[deconv] output_size=1000000", "limit"},
         {IMAGE "[maxpool] size=2 pads=0,0,2,0", "nothing in them"},
         {IMAGE "[maxpool] size=2 dilation=9 pads=2", "does not fit"},

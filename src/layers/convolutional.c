@@ -1,6 +1,7 @@
 /* [convolutional] slides learned filters over an image, and [deconvolutional] is its adjoint. */
 #include "base/numbers.h"
 #include "layers/convolving.h"
+#include "layers/shapes/sizes.h"
 #include "layers/window_keys.h"
 
 typedef enum { INIT_RANDOM, INIT_WHITEN } Init;
@@ -61,10 +62,10 @@ static Slide forward_slide(const Convolutional *self, Direction direction, int i
 }
 
 /* The slide of the convolution that goes the other way, so its outputs are this layer's inputs. */
-static Slide transposed_slide(const Convolutional *self, Direction direction, int inputs) {
+static Slide transposed_slide(const Convolutional *self, Direction direction, int inputs, int added,
+                              int given) {
     Slide slide = keys_slide(&self->window, direction, 1, 0);
-    int reach = (inputs - 1) * slide.stride + slide_span(slide) + pair_item(&self->output_padding, direction);
-    int given = pair_item(&self->output_size, direction);
+    int reach = (inputs - 1) * slide.stride + slide_span(slide) + added;
     int wanted = given ? given : keys_pad_same(&self->window) ? inputs * slide.stride : 0;
     int darknet = darknet_padding(self, slide) * slide.dilation;
     Padding cut = keys_give_padding(&self->window)
@@ -122,12 +123,14 @@ static bool setup(Layer *layer, const Setup *setup) {
 static bool set_up_transposed(Layer *layer, const Setup *setup) {
     const Convolutional *self = layer->state;
     Shape input = layer->inputs[0]->shape;
+    int64_t added[2] = {0}, sizes[2] = {0};
     if (!keys_check(layer, setup, &self->window) ||
-        !pair_check(layer, setup, "output_padding", &self->output_padding) ||
-        !pair_check(layer, setup, "output_size", &self->output_size))
+        !layer_read_list(layer, setup, "output_padding", &self->output_padding, 2, added) ||
+        !layer_read_list(layer, setup, "output_size", &self->output_size, 2, sizes))
         return false;
-    Window window = {transposed_slide(self, DOWN, shape_height(input)),
-                     transposed_slide(self, ACROSS, shape_width(input))};
+    Window window = {
+        transposed_slide(self, DOWN, shape_height(input), (int)added[DOWN], (int)sizes[DOWN]),
+        transposed_slide(self, ACROSS, shape_width(input), (int)added[ACROSS], (int)sizes[ACROSS])};
     if (window.y.inputs == 0 || window.x.inputs == 0)
         return FAIL_AT(setup->error, layer->section->place,
                        "the padding cuts away all that [deconvolutional] makes of its %s input; use less",

@@ -16,16 +16,6 @@ static int cyclic_item(const Numbers *numbers, int item) {
     return numbers->count ? (int)numbers->items[item % numbers->count] : 0;
 }
 
-bool pair_check(const Layer *layer, const Setup *setup, const char *key, const Numbers *pair) {
-    return (pair->count <= 2 && all_whole(pair)) ||
-           FAIL_AT(setup->error, layer_place(layer, key),
-                   "%s= takes two whole numbers, down and across, or one for both", key);
-}
-
-int pair_item(const Numbers *pair, Direction direction) {
-    return cyclic_item(pair, direction);
-}
-
 bool keys_check(const Layer *layer, const Setup *setup, const WindowKeys *keys) {
     if (keys->pads.count == 3 || keys->pads.count > 4 || !all_whole(&keys->pads))
         return FAIL_AT(setup->error, layer_place(layer, "pads"),

@@ -64,7 +64,3 @@ Slide slide_padded(Slide slide, Padding padding);
 
 /* Refuses a window that has no outputs. */
 bool window_check_fit(const Layer *layer, const Setup *setup, Window window, const char *remedy);
-
-/* A key with a whole number for each direction, or one for both. It reads as 0 when absent. */
-bool pair_check(const Layer *layer, const Setup *setup, const char *key, const Numbers *pair);
-int pair_item(const Numbers *pair, Direction direction);

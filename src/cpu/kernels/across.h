@@ -26,13 +26,6 @@ ALWAYS_INLINE lane max_of_halves(lane one, lane other) {
                     __builtin_shufflevector(one, other, HIGH_HALVES));
 }
 
-ALWAYS_INLINE lane max_across(lane x) {
-    UNROLL
-    for (int round = 0; round < __builtin_ctz(LANES); round++)
-        x = max_of_halves(x, x);
-    return x;
-}
-
 /* Lane i gets the sum or the maximum of vectors[i]. Together they take about one step each. */
 ALWAYS_INLINE lane each_across(const lane vectors[LANES], bool maximum) {
     lane folded[LANES / 2];

@@ -1,5 +1,6 @@
 /* Dropout. Whether a value is kept is a hash of the key and its index, so no mask is stored. */
 #include "compute/jobs/drop.h"
+#include "cpu/kernels/lane_math.h"
 #include "cpu/kernels/stage.h"
 
 typedef struct {
@@ -7,23 +8,17 @@ typedef struct {
     int tasks;
 } Work;
 
-ALWAYS_INLINE bit_lane scramble(bit_lane bits) {
-    bits = (bits ^ (bits >> 16)) * 0x7feb352dU;
-    bits = (bits ^ (bits >> 15)) * 0x846ca68bU;
-    return bits ^ (bits >> 16);
-}
-
 static void drop_task(void *context, int task, int thread) {
     (void)thread;
     const Work *work = context;
     const Drop job = *work->job;
     int threshold = (int)(job.probability * 0x1p24F);
     float scale = job.probability < 1 ? 1 / (1 - job.probability) : 0;
-    bool past_cache = goes_past_cache(job.to, job.count);
+    bool past_cache = outgrows_caches(job.count);
+    bit_lane one_draw = (bit_lane){0} + lane_random_bits(job.key, 0)[0];
     Range part = range_part(job.count, LINE_FLOATS, work->tasks, task);
     for (int64_t at = part.first; at < part.first + part.count; at += LANES) {
-        bit_lane index = job.entirety ? (bit_lane){0} : (bit_lane)lane_indices() + (uint32_t)at;
-        bit_lane bits = scramble(scramble(index + (uint32_t)job.key) ^ (uint32_t)(job.key >> 32));
+        bit_lane bits = job.entirety ? one_draw : lane_random_bits(job.key, at);
         lane value = lane_load_first(job.from + at, job.count - at) * scale;
         store_result(job.to + at, lane_select((int_lane)(bits >> 8) >= threshold, value, lane_of(0)),
                      job.count - at, past_cache);

@@ -270,7 +270,7 @@ static bool measure(const Work *work, const Tile *tile) {
         lane_store(tile->of_line[INVERSE_DEVIATION] + at, inverse_deviation_of(job, variance));
         strays = lane_if_at_most(drift * drift, 16 * variance, strays, lane_of(1));
     }
-    return max_across(strays)[0] == 0;
+    return sum_across(strays)[0] == 0;
 }
 
 static void copy_statistics(const Work *work, const Tile *tile, bool saving) {
@@ -328,8 +328,7 @@ static Work divide_work(const Device *device, const Normalize *job, bool backwar
         work.tile_lines = round_up(divide_up(TILE_FLOATS, round_up(job->columns, LANES)), job->group);
         work.tiles = divide_up(work.all_lines, work.tile_lines);
     }
-    work.past_cache = goes_past_cache(backward ? job->input_gradient : job->output, floats) &&
-                      job->columns % LINE_FLOATS == 0 &&
+    work.past_cache = outgrows_caches(floats) && job->columns % LINE_FLOATS == 0 &&
                       (!job->sets_of_columns || work.tile_lines % LINE_FLOATS == 0);
     /* Each task has its own sums for the weights, which must be cleared and added up. */
     int64_t most = backward ? MAX(threads, work.tiles / TILES_PER_GRADIENT / threads * threads) : work.tiles;

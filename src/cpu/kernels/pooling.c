@@ -69,12 +69,19 @@ ALWAYS_INLINE void pool_line(const Pooling *original, int line, bool maximum, bo
     const Slide *down = &job.window.y;
     const Slide *across = &job.window.x;
     Cells cells = {.y = taps_inside(down, line % down->outputs), .scale = job.scale};
-    cells.past_cache =
-        job.channels % LINE_FLOATS == 0 &&
-        goes_past_cache(job.to, (int64_t)job.batch * down->outputs * across->outputs * job.channels);
+    cells.past_cache = job.channels % LINE_FLOATS == 0 &&
+                       outgrows_caches((int64_t)job.batch * down->outputs * across->outputs * job.channels);
     int64_t input_line =
         (int64_t)(line / down->outputs) * down->inputs + first_input(down, line % down->outputs, cells.y);
-    for (int output = 0; output < across->outputs; output++) {
+    /* In a huge input, each window fetches its share of the lines that the next line of windows adds. */
+    int64_t line_floats = (int64_t)across->inputs * job.channels;
+    bool fetches = outgrows_caches(line_floats * down->inputs * job.batch) && across->outputs > 1 &&
+                   down->taps >= down->stride;
+    int64_t share = fetches ? divide_up(down->stride * line_floats, across->outputs) : 0;
+    const float *next = job.from + (input_line + (cells.y.count - 1) * down->dilation + 1) * line_floats;
+    for (int output = 0; output < across->outputs; output++, next += share) {
+        for (int64_t at = 0; at < share; at += LINE_FLOATS)
+            fetch_to_l2(next + at);
         cells.x = taps_inside(across, output);
         cells.corner =
             job.from + (input_line * across->inputs + first_input(across, output, cells.x)) * job.channels;
@@ -202,7 +209,7 @@ static void unpool_task(void *context, int task, int thread) {
     int width = job.window.x.inputs;
     int64_t floats = (int64_t)width * job.channels;
     _Alignas(64) float stage[STAGE_FLOATS];
-    bool staged = job.channels <= STAGE_FLOATS && goes_past_cache(job.to, floats * height * job.batch);
+    bool staged = job.channels <= STAGE_FLOATS && outgrows_caches(floats * height * job.batch);
     int pixels = staged ? STAGE_FLOATS / job.channels : width;
     Range lines = range_part((int64_t)job.batch * height, 1, work->tasks, task);
     for (int line = (int)lines.first; line < range_end(lines); line++)

@@ -22,6 +22,14 @@ ALWAYS_INLINE lane sum_around(const float *terms, int before, int after) {
     return sum;
 }
 
+/* The usual powers take only roots, which are quicker than a logarithm and an exponential. */
+ALWAYS_INLINE lane inverse_power(lane base, float beta) {
+    if (beta != 0.5F && beta != 0.75F)
+        return lane_exp(-beta * lane_log(base));
+    lane root = lane_sqrt(base);
+    return 1 / (beta == 0.5F ? root : root * lane_sqrt(root));
+}
+
 /* A value's gradient has a part through its own output, and a share of each sum that it is in. */
 ALWAYS_INLINE void pass_vector(const Work *work, int64_t at, int64_t width, float *squares, Pass pass) {
     const Response *job = &work->job;
@@ -40,7 +48,7 @@ ALWAYS_INLINE void pass_vector(const Work *work, int64_t at, int64_t width, floa
     if (!work->past_cache)
         fetch_to_write(job->result + at + TILE_FLOATS);
     lane base = job->kappa + job->alpha * sum_around(squares, job->before, job->after);
-    lane factor = lane_exp(-job->beta * lane_log(base));
+    lane factor = inverse_power(base, job->beta);
     if (pass == SPLIT_GRADIENT) {
         fetch_to_l2(job->output_gradient + at + TILE_FLOATS);
         factor *= lane_load_first(job->output_gradient + at, width);
@@ -82,8 +90,7 @@ static Work divide_work(const Device *device, const Response *job) {
     work.tile_rows = divide_up(TILE_FLOATS, work.row_step);
     work.tile_step = work.tile_rows * work.row_step + work.gap;
     work.thread_floats = thread_step(3 * work.tile_step);
-    work.past_cache =
-        job->channels % LINE_FLOATS == 0 && goes_past_cache(job->result, job->rows * job->channels);
+    work.past_cache = job->channels % LINE_FLOATS == 0 && outgrows_caches(job->rows * job->channels);
     work.tasks = task_count(device, 4 * job->rows * work.row_step, job->rows);
     return work;
 }

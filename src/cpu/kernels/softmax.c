@@ -240,7 +240,7 @@ static void run(Device *device, const Softmax *job) {
     if (job->step == 1)
         work.strip_runs = CLAMP(STRIP_FLOATS / job->length, 1, LANES);
     work.staged = job->run_step == job->length && job->length <= STAGE_FLOATS &&
-                  goes_past_cache(job->output, job->blocks * job->runs * job->length);
+                  outgrows_caches(job->blocks * job->runs * job->length);
     work.strips_per_block = divide_up(job->runs, work.strip_runs);
     work.tasks =
         task_count(device, 4 * job->blocks * job->runs * job->length, job->blocks * work.strips_per_block);

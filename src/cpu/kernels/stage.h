@@ -8,8 +8,9 @@
 
 enum { STAGE_FLOATS = 8192 };
 
-static inline bool goes_past_cache(float *tensor, int64_t floats) {
-    return sink_goes_past_cache(&(Sink){LINE_FLOATS, tensor, .rows = floats / LINE_FLOATS});
+static inline bool outgrows_caches(int64_t floats) {
+    float anywhere = 0;
+    return sink_goes_past_cache(&(Sink){LINE_FLOATS, &anywhere, .rows = floats / LINE_FLOATS});
 }
 
 ALWAYS_INLINE void store_result(float *to, lane value, int64_t width, bool past_cache) {
