@@ -18,13 +18,6 @@ View view_of(Shape shape) {
     return view;
 }
 
-int64_t view_count(View view) {
-    int64_t count = 1;
-    for (int axis = 0; axis < view.rank; axis++)
-        count *= view.sizes[axis];
-    return count;
-}
-
 int64_t view_offset(View view, int64_t element) {
     for (int axis = view.rank - 1; axis >= 0; element /= view.sizes[axis--])
         view.offset += element % view.sizes[axis] * view.strides[axis];
@@ -39,13 +32,6 @@ View view_broadcast(View view, Shape shape) {
             view.strides[axis] = 0;
         view.sizes[axis] = shape.sizes[axis];
     }
-    return view;
-}
-
-View view_narrow(View view, int axis, int64_t first, int64_t count, int64_t step) {
-    view.offset += first * view.strides[axis];
-    view.sizes[axis] = count;
-    view.strides[axis] *= step;
     return view;
 }
 
@@ -97,40 +83,45 @@ static bool lies_outside(const View *views, int count, int axis, int other) {
     return false;
 }
 
-static void sort_axes(View *views, int count) {
-    int order[MAX_VIEW_RANK] = {0};
+/* Leaves out the axes of size 1, and gives how many remain. */
+static int sort_axes(const View *views, int count, int *order) {
+    int rank = 0;
     for (int axis = 0; axis < views->rank; axis++) {
-        int place = axis;
+        if (views->sizes[axis] == 1)
+            continue;
+        int place = rank++;
         for (; place > 0 && lies_outside(views, count, axis, order[place - 1]); place--)
             order[place] = order[place - 1];
         order[place] = axis;
     }
-    for (View *view = views; view < views + count; view++)
-        *view = view_permute(*view, order);
+    return rank;
 }
 
-static bool runs_into_next(const View *views, int count, int axis) {
-    bool runs = axis + 1 < views->rank;
+static bool runs_into(const View *views, int count, int axis, int next) {
+    bool runs = true;
     for (const View *view = views; runs && view < views + count; view++)
-        runs = view->strides[axis] == view->strides[axis + 1] * view->sizes[axis + 1];
+        runs = view->strides[axis] == view->strides[next] * view->sizes[next];
     return runs;
 }
 
+/* Every call of a strided primitive pays for this, so it changes each view once, in place. */
 void views_simplify(View *views, int count) {
-    sort_axes(views, count);
-    for (int axis = views->rank - 1; axis >= 0; axis--) {
-        bool merges = runs_into_next(views, count, axis);
-        if (!merges && views->sizes[axis] != 1)
-            continue;
-        for (View *view = views; view < views + count; view++) {
-            if (merges)
-                view->sizes[axis + 1] *= view->sizes[axis];
-            *view = view_select(*view, axis, 0);
-        }
+    int order[MAX_VIEW_RANK], rank = 0;
+    int64_t sizes[MAX_VIEW_RANK] = {1};
+    for (int place = 0, sorted = sort_axes(views, count, order); place < sorted; place++) {
+        if (rank == 0 || !runs_into(views, count, order[rank - 1], order[place]))
+            sizes[rank++] = 1;
+        sizes[rank - 1] *= views->sizes[order[place]];
+        order[rank - 1] = order[place];
     }
-    for (View *view = views; view < views + count; view++)
-        if (view->rank == 0)
-            *view = (View){1, {1}, {1}, view->offset};
+    for (View *view = views; view < views + count; view++) {
+        int64_t strides[MAX_VIEW_RANK] = {1};
+        for (int axis = 0; axis < rank; axis++)
+            strides[axis] = view->strides[order[axis]];
+        view->rank = MAX(rank, 1);
+        memcpy(view->sizes, sizes, sizeof sizes);
+        memcpy(view->strides, strides, sizeof strides);
+    }
 }
 
 bool views_coincide(View one, View other) {

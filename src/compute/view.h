@@ -21,14 +21,26 @@ typedef struct {
 
 /* The whole tensor, with its axes in PyTorch's order. */
 View view_of(Shape shape);
-int64_t view_count(View view);
 /* Where an element is, counting them with the last axis fastest. */
 int64_t view_offset(View view, int64_t element);
 
+static inline int64_t view_count(View view) {
+    int64_t count = 1;
+    for (int axis = 0; axis < view.rank; axis++)
+        count *= view.sizes[axis];
+    return count;
+}
+
+/* Keeps `count` positions of an axis: first, first + step, ... */
+static inline View view_narrow(View view, int axis, int64_t first, int64_t count, int64_t step) {
+    view.offset += first * view.strides[axis];
+    view.sizes[axis] = count;
+    view.strides[axis] *= step;
+    return view;
+}
+
 /* Repeats the view to fill the shape, with the last axes lined up as in NumPy. */
 View view_broadcast(View view, Shape shape);
-/* Keeps `count` positions of an axis: first, first + step, ... */
-View view_narrow(View view, int axis, int64_t first, int64_t count, int64_t step);
 /* Keeps one position, and drops the axis. */
 View view_select(View view, int axis, int64_t position);
 /* Adds an axis along which nothing changes. */

@@ -168,7 +168,8 @@ ALWAYS_INLINE void move_singly(const Box *box, const float *from, float *to, Wri
         }
 }
 
-static void move_box(const Box box, Method method, Writing writing) {
+ALWAYS_INLINE void move_sheets(const Box *original, Method method, Writing writing) {
+    const Box box = *original; /* or every store could be changing it */
     for (int64_t sheet = 0; sheet < box.sizes[SHEETS]; sheet++) {
         const float *from = box.from + sheet * box.from_steps[SHEETS];
         float *to = box.to + sheet * box.to_steps[SHEETS];
@@ -182,37 +183,49 @@ static void move_box(const Box box, Method method, Writing writing) {
     }
 }
 
+/* Sheets may be tiny, so each method gets its own loop over them. */
+static void move_box(const Box *box, Method method, Writing writing) {
+    UNROLL
+    for (Method each = MOVE_RUNS; each <= MOVE_SINGLY; each++)
+        if (each == method)
+            move_sheets(box, each, writing);
+}
+
 /* ---- Cutting the views into boxes ---- */
 
-static Box box_at(const Work *work, int64_t index) {
-    Box box = {work->from + work->views[FROM].offset, work->to + work->views[TO].offset,
-               .starts = work->starts};
+static void find_box(const Work *work, int64_t index, Box *box) {
     const View *corners = work->corners;
-    for (int axis = corners->rank - 1, side = COLUMNS; axis >= 0; index /= corners->sizes[axis--], side--) {
-        int64_t position = index % corners->sizes[axis];
-        box.from += position * corners[FROM].strides[axis];
-        box.to += position * corners[TO].strides[axis];
+    box->from = work->from + corners[FROM].offset;
+    box->to = work->to + corners[TO].offset;
+    box->starts = work->starts;
+    for (int axis = corners->rank - 1, side = COLUMNS; axis >= 0; axis--, side--) {
+        int64_t position = 0;
+        if (corners->sizes[axis] > 1) { /* division is slow */
+            position = index % corners->sizes[axis];
+            index /= corners->sizes[axis];
+        }
+        box->from += position * corners[FROM].strides[axis];
+        box->to += position * corners[TO].strides[axis];
         if (side < 0)
             continue;
-        box.sizes[side] =
+        box->sizes[side] =
             range_block(position * work->extents[side], work->extents[side], work->views->sizes[axis]).count;
-        box.from_steps[side] = work->views[FROM].strides[axis];
-        box.to_steps[side] = work->views[TO].strides[axis];
+        box->from_steps[side] = work->views[FROM].strides[axis];
+        box->to_steps[side] = work->views[TO].strides[axis];
     }
-    return box;
 }
 
 static void copy_task(void *context, int task, int thread) {
     (void)thread;
     const Work *work = context;
     Range part = range_part(view_count(work->corners[TO]), 1, work->tasks, task);
-    Box next = box_at(work, part.first);
-    for (int64_t index = part.first + 1; index <= range_end(part); index++) {
-        Box box = next;
-        if (index < range_end(part))
-            next = box_at(work, index);
-        box.from_ahead = next.from - box.from;
-        box.to_ahead = next.to - box.to;
+    Box boxes[2];
+    find_box(work, part.first, &boxes[0]);
+    for (int64_t done = 0; done < part.count; done++) {
+        Box *box = &boxes[done % 2], *next = &boxes[1 - done % 2];
+        find_box(work, part.first + MIN(done + 1, part.count - 1), next);
+        box->from_ahead = next->from - box->from;
+        box->to_ahead = next->to - box->to;
         move_box(box, work->method, work->writing);
     }
 }
