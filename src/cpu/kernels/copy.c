@@ -10,6 +10,7 @@
 enum { SHEETS, ROWS, COLUMNS, BOX_RANK };
 enum { TO, FROM };
 enum { SMALL_BOX = 4096, LARGE_BOX = 16384, BOX_ROWS = 128 }; /* floats, and rows if it is transposed */
+enum { LONG_RUN = 1024 };            /* the C library copies these without reading the destination first */
 enum { NARROW = MIN(4, LANES / 2) }; /* so few vectors are cheaper to permute than a square */
 
 typedef enum {
@@ -74,6 +75,10 @@ ALWAYS_INLINE void move_runs(const Box *box, const float *from, float *to, Writi
     int64_t columns = box->sizes[COLUMNS];
     for (int64_t row = 0; row < box->sizes[ROWS];
          row++, from += box->from_steps[ROWS], to += box->to_steps[ROWS]) {
+        if (writing == STORE && columns >= LONG_RUN) {
+            memcpy(to, from, (size_t)columns * sizeof *to);
+            continue;
+        }
         int64_t at = 0;
         for (; at + LANES <= columns; at += LANES)
             put(box, to + at, take(box, from + at, LANES), LANES, writing);
@@ -168,7 +173,7 @@ ALWAYS_INLINE void move_singly(const Box *box, const float *from, float *to, Wri
         }
 }
 
-ALWAYS_INLINE void move_sheets(const Box *original, Method method, Writing writing) {
+static void move_box(const Box *original, Method method, Writing writing) {
     const Box box = *original; /* or every store could be changing it */
     for (int64_t sheet = 0; sheet < box.sizes[SHEETS]; sheet++) {
         const float *from = box.from + sheet * box.from_steps[SHEETS];
@@ -181,14 +186,6 @@ ALWAYS_INLINE void move_sheets(const Box *original, Method method, Writing writi
         case MOVE_SINGLY: move_singly(&box, from, to, writing); break;
         }
     }
-}
-
-/* Sheets may be tiny, so each method gets its own loop over them. */
-static void move_box(const Box *box, Method method, Writing writing) {
-    UNROLL
-    for (Method each = MOVE_RUNS; each <= MOVE_SINGLY; each++)
-        if (each == method)
-            move_sheets(box, each, writing);
 }
 
 /* ---- Cutting the views into boxes ---- */

@@ -4,13 +4,10 @@
 
 #include <stdlib.h>
 
-static View cut_axis(View view, int axis, Cut cut) {
-    return cut.step ? view_narrow(view, axis, cut.first, cut.count, cut.step) : view;
-}
-
 static View cut_view(View view, const Cut *cuts) {
     for (int axis = 0; axis < view.rank; axis++)
-        view = cut_axis(view, axis, cuts[axis]);
+        if (cuts[axis].step != 0)
+            view = view_narrow(view, axis, cuts[axis].first, cuts[axis].count, cuts[axis].step);
     return view;
 }
 
@@ -28,7 +25,7 @@ static void fill_around(const Call *call, float value, float *to, View view, con
         fill_view(call, value, to, view_narrow(view, axis, 0, first, 1));
         fill_view(call, value, to, view_narrow(view, axis, end, view.sizes[axis] - end, 1));
         fill_view(call, value, to, between);
-        view = cut_axis(view, axis, cut);
+        view = view_narrow(view, axis, cut.first, cut.count, cut.step);
     }
 }
 
