@@ -129,8 +129,7 @@ static const char *const KEEPING_THE_SIZE[] = {
     "[local_avgpool] size=3 stride=1",
     "[pad] before=1,2 mode=edge\n[slice] axes=2,3 start=0,3 end=-2,-1",
     "[resize] scale=2 mode=bilinear\n[maxpool] stride=2",
-    "[resize] scale=2 mode=bicubic\n[reorg3d] stride=2\n[channel_shuffle] groups=4\n[route] layers=-1 "
-    "groups=4",
+    "[resize] scale=2 mode=bicubic\n[reorg3d] stride=2\n[channel_shuffle]\n[route] layers=-1 groups=4",
     "[empty]\n[reduce] op=mean axes=2,3 keep=1\n[activation] activation=logistic\n[eltwise] op=mul from=-3",
     "[empty]\n[parameter]\n[eltwise] op=add input=-2 from=-1 activation=relu",
     "[empty]\n[matmul] from=-1 transpose_b=1\n[softmax] axis=-1 temperature=20\n[matmul] from=-3",
