@@ -136,6 +136,38 @@ void load_weights(const Desk *desk, Panel piece) {
 
 /* ---- Multiplying ---- */
 
+/* Asks for the next plane's share of some inputs: `rows` rows of `width` floats from `first` on. */
+static void fetch_next_inputs(Lookahead *ahead, const float *first, Planes inputs, int64_t rows,
+                              int64_t width) {
+    enum { TURN_FLOATS = FASTEST_PACE / sizeof(float) };
+    if (width + 2 * LINE_FLOATS > inputs.row) {
+        lookahead_add(ahead, first, (Range){inputs.plane, rows * inputs.row}, sizeof(float));
+        return;
+    }
+    for (int64_t skip = 0; skip < width; skip += TURN_FLOATS)
+        lookahead_add(ahead, first, (Range){inputs.plane + skip, rows * inputs.row}, sizeof(float));
+    ahead->pace = inputs.row * (int64_t)sizeof(float); /* a piece of one row each turn */
+}
+
+/* Fetches the operands of the next product meanwhile, and then goes on with the tensors. */
+static void multiply_fetching(Desk *desk, Product product, Planes inputs, bool fetches_weights) {
+    Lookahead operands;
+    operands.count = operands.current = 0;
+    operands.pace = 0;
+    operands.then = &desk->ahead;
+    bool transposed = product.a_row == 1;
+    if (desk->blocking->fetches_inputs)
+        fetch_next_inputs(&operands, product.a, inputs, transposed ? product.depth : product.rows,
+                          transposed ? product.rows : product.depth);
+    int64_t floats = product.depth * product.b_depth;
+    if (fetches_weights)
+        lookahead_add(&operands, product.b, (Range){floats, floats}, sizeof(float));
+    if (operands.count > 0 && operands.pace == 0)
+        lookahead_pace(&operands, product.depth * divide_up(product.rows, tile_rows(product.vectors)));
+    product.ahead = operands.count > 0 ? &operands : &desk->ahead;
+    multiply(&product);
+}
+
 static void multiply_panel(Desk *desk, int64_t cells, Planes inputs, const Panel *weights, Planes outputs) {
     const Blocking *blocking = desk->blocking;
     Product product = {
@@ -148,20 +180,12 @@ static void multiply_panel(Desk *desk, int64_t cells, Planes inputs, const Panel
         .c_row = outputs.row,
         .accumulate = weights->depth.first > 0,
         .paired = blocking->per_word == 2,
-        .ahead = &desk->ahead,
     };
-    int64_t floats = product.depth * product.b_depth;
-    int64_t turns = product.depth * divide_up(cells, tile_rows(product.vectors));
     for (int plane = 0; plane < blocking->method->planes; plane++) {
         product.a = inputs.data + plane * inputs.plane + weights->depth.first / blocking->per_word;
         product.b = weights->planes.data + plane * weights->planes.plane;
         product.c = outputs.data + plane * outputs.plane;
-        if (blocking->fetches_weights && cells > 1) {
-            desk->ahead.count = desk->ahead.current = 0;
-            lookahead_add(&desk->ahead, product.b, (Range){floats, floats}, sizeof(float));
-            lookahead_pace(&desk->ahead, turns);
-        }
-        multiply(&product);
+        multiply_fetching(desk, product, inputs, blocking->fetches_weights && cells > 1);
     }
 }
 
@@ -201,12 +225,11 @@ void compute_gradients(Desk *desk, int64_t cells, Inputs inputs, int64_t first_c
         .c_row = to->planes.row,
         .accumulate = add,
         .paired = desk->blocking->per_word == 2,
-        .ahead = &desk->ahead,
     };
     for (int plane = 0; plane < desk->blocking->method->planes; plane++) {
         product.a = inputs.for_gradients.data + plane * inputs.for_gradients.plane + to->depth.first;
         product.b = desk->outputs.data + plane * desk->outputs.plane + to->columns.first - first_column;
         product.c = to->planes.data + plane * to->planes.plane;
-        multiply(&product);
+        multiply_fetching(desk, product, inputs.for_gradients, false);
     }
 }

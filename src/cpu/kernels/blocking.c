@@ -144,6 +144,12 @@ Blocking choose_blocking(const Device *device, const Correlation *correlation) {
         block_by_cells(device, correlation, effort, &blocking);
     if (correlation->predicting && planes > 1) /* so that the packed weights are read in order */
         blocking.depth_block = (int)round_up(blocking.depth, LANES);
-    blocking.fetches_weights = correlation->predicting && weights > L2_FLOATS;
+    if (correlation->predicting)
+        blocking.fetches_weights = weights > L2_FLOATS;
+    else if (!blocking.by_columns)
+        blocking.fetches_weights = weights * correlation_products(correlation) > 2 * L2_FLOATS;
+    blocking.fetches_inputs = !correlation->predicting && planes > 1 &&
+                              (blocking.by_columns || blocking.depth <= blocking.depth_block) &&
+                              planes * blocking.depth * blocking.cell_block > 2 * L2_FLOATS;
     return blocking;
 }

@@ -82,7 +82,8 @@ typedef struct {
     int parts;          /* of the cells: by columns, within each block of columns */
     int column_parts;
     int cell_block, depth_block, column_block;
-    bool fetches_weights; /* they outweigh the tensors, so they are what is fetched ahead */
+    bool fetches_weights,
+        fetches_inputs; /* those do not stay in L2, so each product fetches the next one's */
 } Blocking;
 
 Blocking choose_blocking(const Device *device, const Correlation *correlation) PER_ISA(choose_blocking);

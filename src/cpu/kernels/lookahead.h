@@ -11,13 +11,14 @@ enum {
     FASTEST_PACE = 64 * (LANES == 16 ? 2 : 1) /* as much as one turn takes of the weights */
 };
 
-typedef struct {
+typedef struct Lookahead {
     struct {
         uintptr_t next;
         int64_t bytes;
     } fetches[MAX_FETCHES];
     int count, current;
-    int64_t pace; /* bytes for each turn of the inner loop */
+    int64_t pace;           /* bytes for each turn of the inner loop */
+    struct Lookahead *then; /* less urgent, or NULL: it gets the turns that are left over */
 } Lookahead;
 
 /* Addresses are integers here, because a fetch may point past its tensor. */
@@ -51,7 +52,8 @@ static inline void lookahead_pace(Lookahead *ahead, int64_t turns) {
     int64_t bytes = 0;
     for (int index = 0; index < ahead->count; index++)
         bytes += ahead->fetches[index].bytes;
-    ahead->pace = MIN(divide_up(bytes + bytes / 8, MAX(turns, 1)), FASTEST_PACE);
+    int64_t others = ahead->then ? ahead->then->pace : 0;
+    ahead->pace = MIN(divide_up(bytes + bytes / 8, MAX(turns, 1)) + others, FASTEST_PACE);
 }
 
 typedef struct {
@@ -61,11 +63,14 @@ typedef struct {
 
 /* The share of the next `turns` turns. When there is nothing left, it stays on a line that is in cache. */
 ALWAYS_INLINE Fetch lookahead_take(Lookahead *ahead, int64_t turns) {
+    int64_t pace = ahead->pace;
+    if (ahead->current == ahead->count && ahead->then)
+        ahead = ahead->then;
     if (ahead->current == ahead->count)
         return (Fetch){(uintptr_t)ahead, 0};
-    Fetch fetch = {ahead->fetches[ahead->current].next, ahead->pace};
-    ahead->fetches[ahead->current].next += (uintptr_t)(turns * ahead->pace);
-    ahead->fetches[ahead->current].bytes -= turns * ahead->pace;
+    Fetch fetch = {ahead->fetches[ahead->current].next, pace};
+    ahead->fetches[ahead->current].next += (uintptr_t)(turns * pace);
+    ahead->fetches[ahead->current].bytes -= turns * pace;
     ahead->current += ahead->fetches[ahead->current].bytes <= 0;
     return fetch;
 }

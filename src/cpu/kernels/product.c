@@ -29,9 +29,7 @@ ALWAYS_INLINE void multiply_tile(const Product *product, const float *a, float *
     for (int row = 0; row < rows * ways; row++) {
         UNROLL
         for (int vector = 0; vector < vectors; vector++)
-            sums[row][vector] = row < rows && product->accumulate
-                                    ? lane_load(c + row * product->c_row + vector * LANES)
-                                    : (lane){0};
+            sums[row][vector] = (lane){0};
     }
     const float *b = product->b;
     UNROLL
@@ -58,7 +56,9 @@ ALWAYS_INLINE void multiply_tile(const Product *product, const float *a, float *
             UNROLL
             for (int way = 1; way < ways; way++)
                 sums[row][vector] += sums[way * rows + row][vector];
-            lane_store(c + row * product->c_row + vector * LANES, sums[row][vector]);
+            float *to = c + row * product->c_row + vector * LANES;
+            /* Old sums are added last, so that they have had time to arrive. */
+            lane_store(to, product->accumulate ? sums[row][vector] + lane_load(to) : sums[row][vector]);
         }
     }
 }
