@@ -17,13 +17,13 @@ static int random_size(Random *random) {
 }
 
 /* Rows and matrices may have gaps, and each of the three may be the same matrix throughout the batch. */
-static Matmul random_job(Random *random) {
-    Matmul job = {.axis_count = 1};
-    do {
+static Matmul random_job(Random *random, bool large) {
+    Matmul job = {.rows = 257, .columns = 263, .depth = 259, .axis_count = 1};
+    while (!large && job.rows * job.columns * job.depth > MOST_PRODUCTS) {
         job.rows = random_size(random);
         job.columns = random_size(random);
         job.depth = random_size(random);
-    } while (job.rows * job.columns * job.depth > MOST_PRODUCTS);
+    }
     job.transpose_a = random_below(random, 2);
     job.transpose_b = random_below(random, 2);
     job.alpha = random_below(random, 3) ? 1 : -0.75F;
@@ -90,8 +90,9 @@ static void products_match_plain_loops(void **state) {
         Error error;
         Device *device = cpu_open(setup_at(index).threads, setup_at(index).instruction_set, TYPE_F32, &error);
         assert_succeeds(device, error);
+        bool reaches_openblas = setup_at(index).threads == 1 && strcmp(device->name, "avx512") != 0;
         for (int trial = 0; trial < TRIALS; trial++)
-            check_job(device, random_job(&random), trial);
+            check_job(device, random_job(&random, trial == 0 && reaches_openblas), trial);
         device_close(device);
     }
 }

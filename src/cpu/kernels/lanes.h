@@ -162,12 +162,12 @@ ALWAYS_INLINE lane lane_select(int_lane mask, lane then, lane otherwise) {
 #endif
 }
 
-/* With a NaN on either side, it gives `otherwise`. */
-ALWAYS_INLINE lane lane_if_at_most(lane x, lane bound, lane then, lane otherwise) {
+/* With a NaN on either side, it gives `no`. */
+ALWAYS_INLINE lane lane_if_at_most(lane x, lane bound, lane yes, lane no) {
 #if defined(ISA_avx512)
-    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(x, bound, _CMP_LE_OQ), otherwise, then);
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(x, bound, _CMP_LE_OQ), no, yes);
 #else
-    return lane_select(x <= bound, then, otherwise);
+    return lane_select(x <= bound, yes, no);
 #endif
 }
 

@@ -2,6 +2,8 @@
 #include "compute/jobs/matmul.h"
 #include "cpu/kernels/panels.h"
 
+#include <cblas.h>
+
 typedef struct {
     MatmulAxis axes[MAX_MATMUL_AXES];
     int count;
@@ -25,6 +27,22 @@ static Matrices moved_along(Matrices product, const Batch *batch, int64_t index)
     return product;
 }
 
+/* The microkernel leads on thin products, and with AVX-512 on all. OpenBLAS's serial build has no locks. */
+static bool suits_openblas(const Matrices *product) {
+    enum { SHORTEST_SIDE = 256 };
+    return LANES < 16 && MIN(MIN(product->rows, product->columns), product->depth) >= SHORTEST_SIDE &&
+           MAX(product->rows, product->depth) <= INT32_MAX && openblas_get_parallel() != OPENBLAS_SEQUENTIAL;
+}
+
+static void multiply_with_openblas(const Matrices *product, float alpha) {
+    Strided a = product->a;
+    Strided b = product->b;
+    cblas_sgemm(CblasRowMajor, a.column == 1 ? CblasNoTrans : CblasTrans,
+                b.column == 1 ? CblasNoTrans : CblasTrans, (int)product->rows, (int)product->columns,
+                (int)product->depth, alpha, a.data, (int)MAX(a.row, a.column), b.data,
+                (int)MAX(b.row, b.column), product->accumulate, product->c, (int)product->c_row);
+}
+
 static void compute_part(const Work *work, Matrices product, int64_t part) {
     Range rows = range_part(product.rows, 1, work->row_parts, part / work->column_parts);
     Range columns = range_part(product.columns, LINE_FLOATS, work->column_parts, part % work->column_parts);
@@ -40,7 +58,10 @@ static void compute_part(const Work *work, Matrices product, int64_t part) {
     for (int64_t term = 0; term < work->terms.size; term++) {
         Matrices moved = moved_along(product, &work->terms, term);
         moved.accumulate = beta != 0 || term > 0;
-        multiply_matrices(&moved, work->job->alpha);
+        if (suits_openblas(&moved))
+            multiply_with_openblas(&moved, work->job->alpha);
+        else
+            multiply_matrices(&moved, work->job->alpha);
     }
 }
 
