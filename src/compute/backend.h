@@ -2,19 +2,29 @@
 #pragma once
 
 #include "compute/device.h"
+#include "compute/jobs/attention.h"
+#include "compute/jobs/boxes.h"
 #include "compute/jobs/convolution.h"
+#include "compute/jobs/copy.h"
+#include "compute/jobs/draw.h"
 #include "compute/jobs/drop.h"
+#include "compute/jobs/frame_pooling.h"
+#include "compute/jobs/gather.h"
+#include "compute/jobs/histogram.h"
+#include "compute/jobs/lssc.h"
+#include "compute/jobs/map.h"
 #include "compute/jobs/matmul.h"
 #include "compute/jobs/norm.h"
+#include "compute/jobs/normalize.h"
 #include "compute/jobs/pooling.h"
+#include "compute/jobs/recurrence.h"
+#include "compute/jobs/resize.h"
+#include "compute/jobs/response.h"
+#include "compute/jobs/runs.h"
+#include "compute/jobs/scan.h"
 #include "compute/jobs/softmax.h"
 #include "compute/jobs/transfer.h"
 #include "compute/jobs/update.h"
-#include "compute/topics/graph.h"
-#include "compute/topics/math.h"
-#include "compute/topics/norms.h"
-#include "compute/topics/sequence.h"
-#include "compute/topics/shapes.h"
 
 #define PRIMITIVES(X)                                        \
     X(void, clear, Clear)                                    \
@@ -32,11 +42,39 @@
     X(void, softmax_backward, Softmax)                       \
     X(void, matmul, Matmul)                                  \
     X(void, update, UpdateJob)                               \
-    GRAPH_PRIMITIVES(X)                                      \
-    MATH_PRIMITIVES(X)                                       \
-    NORMS_PRIMITIVES(X)                                      \
-    SEQUENCE_PRIMITIVES(X)                                   \
-    SHAPES_PRIMITIVES(X)
+    X(void, copy, Copy)                                      \
+    X(void, gather, Gather)                                  \
+    X(void, scatter, Gather)                                 \
+    X(size_t, resize_bytes, Resize)                          \
+    X(void, resize, Resize)                                  \
+    X(void, roi_align, RoiAlign)                             \
+    X(void, roi_align_backward, RoiAlign)                    \
+    X(void, suppress, Suppression)                           \
+    X(void, map, Map)                                        \
+    X(void, map_backward, Map)                               \
+    X(void, scan, Scan)                                      \
+    X(void, sum_runs, RunSums)                               \
+    X(void, spread_runs, RunSums)                            \
+    X(void, histogram, Histogram)                            \
+    X(void, draw, Draw)                                      \
+    X(NormalizeBytes, normalize_bytes, Normalize)            \
+    X(void, normalize, Normalize)                            \
+    X(void, normalize_backward, Normalize)                   \
+    X(size_t, response_bytes, Response)                      \
+    X(void, response, Response)                              \
+    X(void, pool_frames, FramePooling)                       \
+    X(size_t, attention_bytes, AttentionShape)               \
+    X(void, attend, Attention)                               \
+    X(void, attend_backward, Attention)                      \
+    X(size_t, cells_bytes, Cell)                             \
+    X(void, step_cells, Cells)                               \
+    X(void, step_cells_backward, Cells)                      \
+    X(RecurrenceBytes, recurrence_bytes, RecurrenceShape)    \
+    X(void, recurrence_prepare, Recurrence)                  \
+    X(void, recur, Recurrence)                               \
+    X(void, recur_backward, Recurrence)                      \
+    X(void, compress, Lssc)                                  \
+    X(void, decompress, Lssc)
 
 #define BACKEND_FIELD(Result, name, Job) Result (*(name))(Device *, const Job *);
 

@@ -3,31 +3,90 @@
 #include "base/suggest.h"
 #include "layers/catalog.h"
 #include "layers/layer.h"
-#include "layers/topics/graph.h"
-#include "layers/topics/math.h"
-#include "layers/topics/norms.h"
-#include "layers/topics/sequence.h"
-#include "layers/topics/shapes.h"
 
 #include <string.h>
 
+/* clang-format off */
 #define LAYER_TYPES(X) \
-    X(avgpool)         \
-    X(connected)       \
-    X(convolutional)   \
-    X(dropout)         \
-    X(input)           \
-    X(maxpool)         \
-    X(parameter)       \
-    X(route)           \
-    X(shortcut)        \
-    X(softmax)         \
-    X(upsample)        \
-    GRAPH_LAYERS(X)    \
-    MATH_LAYERS(X)     \
-    NORMS_LAYERS(X)    \
-    SEQUENCE_LAYERS(X) \
-    SHAPES_LAYERS(X)
+    X(activation) \
+    X(attention) \
+    X(avgpool) \
+    X(batch_to_space) \
+    X(batchnorm) \
+    X(bias) \
+    X(cast) \
+    X(channel_shuffle) \
+    X(cmul) \
+    X(connected) \
+    X(conv_shape) \
+    X(convolutional) \
+    X(cost) \
+    X(crop_like) \
+    X(cumsum) \
+    X(deconvolutional) \
+    X(delay) \
+    X(depth_to_space) \
+    X(dequantize) \
+    X(dot) \
+    X(dropout) \
+    X(dynamic_lstm) \
+    X(eltwise) \
+    X(embedding) \
+    X(empty) \
+    X(extract_pooling) \
+    X(fill) \
+    X(gather) \
+    X(groupnorm) \
+    X(gru) \
+    X(histogram) \
+    X(input) \
+    X(kaldi_batchnorm) \
+    X(layernorm) \
+    X(lerp) \
+    X(linear) \
+    X(local_avgpool) \
+    X(lrn) \
+    X(lssc) \
+    X(lstm) \
+    X(lstm_cell) \
+    X(lstm_nonlinear) \
+    X(masked_fill) \
+    X(matmul) \
+    X(maxpool) \
+    X(nms) \
+    X(one_hot) \
+    X(pad) \
+    X(pad_context) \
+    X(parameter) \
+    X(pnorm) \
+    X(prior_box) \
+    X(quantize) \
+    X(random) \
+    X(reduce) \
+    X(reorg) \
+    X(reorg3d) \
+    X(reshape) \
+    X(resize) \
+    X(reverse) \
+    X(rmsnorm) \
+    X(rnn) \
+    X(roi_align) \
+    X(route) \
+    X(self_attention) \
+    X(shape) \
+    X(shortcut) \
+    X(slice) \
+    X(softmax) \
+    X(space_to_batch) \
+    X(splice) \
+    X(sqr_diff_mean) \
+    X(stack) \
+    X(sum_group) \
+    X(target_rms_norm) \
+    X(transpose) \
+    X(unstack) \
+    X(upsample)
+/* clang-format on */
 
 #define DECLARE(name) extern const LayerType name##_layer;
 #define ADDRESS(name) &name##_layer,

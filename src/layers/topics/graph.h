@@ -1,3 +1,0 @@
-#pragma once
-
-#define GRAPH_LAYERS(X) X(lssc)
