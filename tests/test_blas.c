@@ -283,8 +283,8 @@ static void check_shortcut(int w1, int h1, int c1, int w2, int h2, int c2) {
             for (int j = 0; j < MIN(h1, h2); j++)
                 for (int i = 0; i < MIN(w1, w2); i++)
                     DUE(1)
-                    [((sample * c2 + k) * h2 + j * write) * w2 + i * write] +=
-                        DUE(0)[((sample * c1 + k) * h1 + j * read) * w1 + i * read];
+    [((sample * c2 + k) * h2 + j * write) * w2 + i * write] +=
+        DUE(0)[((sample * c1 + k) * h1 + j * read) * w1 + i * read];
     compare("shortcut_cpu");
 }
 
@@ -300,7 +300,7 @@ static void shortcut_fits_one_image_to_another(void **state) {
 /* Results of this size are written past the caches. */
 static void huge_vectors_are_written_whole(void **state) {
     (void)state;
-    enum { N = (4 << 20) + 21 };
+    enum { N = (8 << 20) + 21 };
     Pages pages = {0};
     Error error;
     assert_succeeds(pages_reserve(&pages, (N + 2) * sizeof(float), "the test", &error), error);

@@ -39,7 +39,7 @@ FORMULA lane share_if_above(lane x, lane y) {
 }
 
 FORMULA lane to_integer(lane x) {
-    return lane_if_at_most(x, x, sign_of(x) * lane_floor(lane_abs(x)), ZERO);
+    return lane_if_at_most(x, x, lane_truncate(x), ZERO);
 }
 
 /* ---- Powers ---- */
@@ -121,9 +121,9 @@ FORMULA lane cce_slope(lane x, lane target) {
 
 /* ---- Codes from 0 to 255. A `spare` of 1 keeps code 0 unused ---- */
 
-/* For x >= 0. */
+/* For x >= 0. A whole half would take the float just below 0.5 up to 1. */
 FORMULA lane round_half_up(lane x) {
-    return lane_if_equal(x - lane_round(x), lane_of(0.5F), x + 0.5F, lane_round(x));
+    return lane_truncate(x + 0x1.fffffep-2F);
 }
 
 /* A step of 0 is that of a tensor of zeros. */

@@ -8,8 +8,12 @@
 ALWAYS_INLINE lane take(const FormulaRun *run, int index, int64_t at, bool is_used) {
     if (!is_used)
         return ZERO;
-    __builtin_prefetch(run->operands[index] + at + run->ahead, 0, 2);
+    __builtin_prefetch(run->operands[index] + at + run->ahead);
     return lane_load(run->operands[index] + at);
+}
+
+ALWAYS_INLINE lane gradient(const FormulaRun *run, int64_t at, lane slope) {
+    return take(run, GRADIENT, at, true) * run->gradient_scale * slope;
 }
 
 ALWAYS_INLINE void put(const FormulaRun *run, int64_t at, lane value) {
@@ -19,14 +23,14 @@ ALWAYS_INLINE void put(const FormulaRun *run, int64_t at, lane value) {
         lane_store(run->to + at, value);
 }
 
-#define LOOP(inputs, backward, expression)                                                                \
-    for (int64_t at = 0; at < run.count; at += LANES) {                                                   \
-        __attribute__((unused)) lane a = take(&run, 0, at, true), x = a,                                  \
-                                     b = take(&run, 1, at, (inputs) > 1),                                 \
-                                     c = take(&run, 2, at, (inputs) > 2);                                 \
-        lane result = (expression);                                                                       \
-        put(&run, at, (backward) ? take(&run, GRADIENT, at, true) * run.gradient_scale *result : result); \
-    }                                                                                                     \
+#define LOOP(inputs, backward, expression)                                \
+    for (int64_t at = 0; at < run.count; at += LANES) {                   \
+        __attribute__((unused)) lane a = take(&run, 0, at, true), x = a,  \
+                                     b = take(&run, 1, at, (inputs) > 1), \
+                                     c = take(&run, 2, at, (inputs) > 2); \
+        lane result = (expression);                                       \
+        put(&run, at, (backward) ? gradient(&run, at, result) : result);  \
+    }                                                                     \
     return;
 
 /* clang-format off */
@@ -38,7 +42,7 @@ ALWAYS_INLINE void put(const FormulaRun *run, int64_t at, lane value) {
 #define ACTIVATED_LOOP(id, name, shape, value, slope) case ACTIVATION_##id: LOOP(1, false, value)
 #define GATED_LOOP(id, name, shape, value, slope)     case ACTIVATION_##id: LOOP(1, true, slope)
 
-/* NOLINTBEGIN(readability-function-cognitive-complexity, bugprone-branch-clone, clang-analyzer-deadcode.DeadStores): they are tables */
+/* NOLINTBEGIN(readability-function-*, bugprone-branch-clone, clang-analyzer-deadcode.DeadStores): they are tables */
 static void run_vectors(const FormulaRun *original) {
     const FormulaRun run = *original; /* or every store could be changing it */
     const lane p = lane_of(run.job->p), q = lane_of(run.job->q);
@@ -56,7 +60,7 @@ static void run_vectors(const FormulaRun *original) {
     else
         switch (formula) { THREE_SLOPE_FORMULAS(C_LOOP) default: return; }
 }
-/* NOLINTEND(readability-function-cognitive-complexity, bugprone-branch-clone, clang-analyzer-deadcode.DeadStores) */
+/* NOLINTEND(readability-function-*, bugprone-branch-clone, clang-analyzer-deadcode.DeadStores) */
 /* clang-format on */
 
 /* The values after the last whole vector go through one of their own, which keeps the loops small. */

@@ -14,7 +14,7 @@ typedef struct {
     const Map *job;
     int wanted;
     float gradient_scale;
-    const float *operands[OPERANDS]; /* all readable, even those that the formula leaves out */
+    const float *operands[OPERANDS]; /* all readable, even those that the formula does not use */
     float *to;
     int64_t count;
     ptrdiff_t ahead; /* the operands are fetched this far ahead */

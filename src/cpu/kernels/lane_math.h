@@ -25,6 +25,12 @@ ALWAYS_INLINE lane lane_exp_unbounded(lane x) {
     return root * root;
 }
 
+/* Toward zero. From 2^23 on, floats have no fraction. */
+ALWAYS_INLINE lane lane_truncate(lane x) {
+    lane small = lane_if_at_most(lane_max(x, -x), lane_of(0x1p23F), x, lane_of(0));
+    return __builtin_convertvector(__builtin_convertvector(small, int_lane), lane) + (x - small);
+}
+
 /* For angles within a quarter turn of zero. */
 ALWAYS_INLINE lane lane_small_sine(lane x) {
     lane t = x * x;

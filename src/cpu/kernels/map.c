@@ -10,10 +10,11 @@
 #include <stdlib.h>
 
 enum {
-    PARTIAL_FLOATS = 16 * TILE_FLOATS,
+    PARTIAL_FLOATS = 32 << 10,
+    IN_PLACE_FLOATS = 16 << 10,
     TRANSPOSING_WIDTH = 64,     /* leaves a tile enough rows to use the whole of each cache line */
     FETCHED_FLOATS = 64 << 10,  /* a smaller tensor is likely to be in a cache already */
-    PAST_CACHE_FLOATS = 4 << 20 /* no cache holds a result of this size until it is read */
+    PAST_CACHE_FLOATS = 8 << 20 /* a pass over this many leaves none of its results in a cache */
 };
 
 typedef struct {
@@ -38,13 +39,13 @@ typedef struct {
 
     int rank;
     bool folds[MAX_VIEW_RANK], any_folds;
-    int64_t tile[MAX_VIEW_RANK],
-        tiles[MAX_VIEW_RANK]; /* a tile's size on each axis, and how many there are */
+    int64_t tile[MAX_VIEW_RANK];  /* a tile's size on each axis */
+    int64_t tiles[MAX_VIEW_RANK]; /* and how many there are */
     int64_t units, steps;
     int tasks;
-    int64_t shares; /* where units are few, several tasks take a share of each one's steps, ... */
-    int64_t unit_floats;
-    float *partials; /* ... and leave their results here */
+    /* Where units are few, several tasks take a share of each one's steps, and leave partial results. */
+    int64_t shares, unit_floats;
+    float *partials;
 } Plan;
 
 /* What one task keeps. */
@@ -162,11 +163,15 @@ static void fold_rows(Fold fold, float *to, const float *values, int64_t rows, i
     }
 }
 
+static bool passes_input_on(const Plan *plan) {
+    return plan->job->formula == MAP_COPY && plan->results->wanted == VALUE;
+}
+
 static const float *step_values(const Plan *plan, Walk *walk, int64_t step) {
     go_to(plan, walk, true, step);
     FormulaRun run = read_operands(plan, walk);
     write_results(plan, walk, run, 1);
-    if (plan->job->formula == MAP_COPY && run.wanted == VALUE)
+    if (passes_input_on(plan))
         return run.operands[0];
     formula_run(&run);
     return run.to;
@@ -315,24 +320,39 @@ static void simplify(Plan *plan) {
     plan->rank = views->rank;
 }
 
-static void choose_tile(Plan *plan) {
+/* Such a tile needs no buffer, so it may be larger. */
+static bool folds_rows_in_place(const Plan *plan) {
+    const View *view = plan->operands[0];
+    return plan->fetches && passes_input_on(plan) && plan->rank == 2 && !plan->folds[0] && plan->folds[1] &&
+           view->strides[1] == 1 && view->strides[0] == view->sizes[1] && view->sizes[1] <= IN_PLACE_FLOATS;
+}
+
+static Tile tile_size(const Plan *plan) {
     int row = plan->rank - 2, column = plan->rank - 1;
-    int64_t width = MIN(plan->views->sizes[column], TILE_FLOATS);
+    int64_t width = plan->views->sizes[column];
+    if (folds_rows_in_place(plan))
+        return (Tile){.rows = MIN(IN_PLACE_FLOATS / width, TILE_FLOATS), .width = width};
+    width = MIN(width, TILE_FLOATS);
     for (const View *view = plan->views; view < plan->views + plan->view_count; view++)
         if (!plan->any_folds && view->strides[row] == 1 && llabs(view->strides[column]) > 1)
             width = MIN(width, TRANSPOSING_WIDTH);
-    int64_t rows = TILE_FLOATS / width;
-    int64_t to_fill_lines = LINE_FLOATS / MIN(width & -width, LINE_FLOATS);
-    rows -= rows > to_fill_lines ? rows % to_fill_lines : 0;
+    /* Only tiles of whole cache lines can go past the cache. */
+    int64_t rows = TILE_FLOATS / width, to_fill_lines = LINE_FLOATS / MIN(width & -width, LINE_FLOATS);
+    return (Tile){.rows = rows > to_fill_lines ? rows - rows % to_fill_lines : rows, .width = width};
+}
+
+static void cut_into_tiles(Plan *plan) {
+    int row = plan->rank - 2, column = plan->rank - 1;
+    Tile tile = tile_size(plan);
     plan->units = plan->steps = 1;
     for (int axis = 0; axis < plan->rank; axis++) {
         int64_t size = plan->views->sizes[axis];
-        plan->tile[axis] = axis == column ? width : axis == row ? MIN(rows, size) : 1;
+        plan->tile[axis] = axis == column ? tile.width : axis == row ? MIN(tile.rows, size) : 1;
         plan->tiles[axis] = divide_up(size, plan->tile[axis]);
         *(plan->folds[axis] ? &plan->steps : &plan->units) *= plan->tiles[axis];
     }
     plan->unit_floats =
-        round_up((plan->folds[row] ? 1 : plan->tile[row]) * (plan->folds[column] ? 1 : width), LANES);
+        round_up((plan->folds[row] ? 1 : plan->tile[row]) * (plan->folds[column] ? 1 : tile.width), LANES);
 }
 
 static void run_plan(Device *device, Plan *plan) {
@@ -341,10 +361,13 @@ static void run_plan(Device *device, Plan *plan) {
         plan->folds[axis] = plan->results->view->strides[axis] == 0 && plan->views->sizes[axis] > 1;
         plan->any_folds |= plan->folds[axis];
     }
-    choose_tile(plan);
     int64_t count = view_count(plan->space);
     plan->fetches = count >= FETCHED_FLOATS;
-    plan->past_cache = count >= PAST_CACHE_FLOATS;
+    cut_into_tiles(plan);
+    int64_t touched = 0;
+    for (int index = 0; index < plan->view_count; index++)
+        touched += distinct_values(&plan->views[index]);
+    plan->past_cache = touched >= PAST_CACHE_FLOATS;
     for (int index = 0; index < OPERANDS; index++)
         plan->past_cache &= plan->data[index] != plan->results->data;
     plan->tasks = task_count(device, count, plan->units * plan->steps);

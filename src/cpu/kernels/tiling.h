@@ -20,7 +20,7 @@ typedef struct {
 /* The processor's own fetching stalls while a tile is worked on, so each pass asks for the tile that follows.
  */
 ALWAYS_INLINE void fetch_ahead(const float *values) {
-    __builtin_prefetch(values + TILE_FLOATS, 0, 2);
+    __builtin_prefetch(values + TILE_FLOATS);
 }
 
 static inline Tile tile_at(const View *view, const int64_t *position, int64_t rows, int64_t width) {
