@@ -52,7 +52,7 @@ static double estimated_cycles(const Correlation *correlation, Blocking blocking
 }
 
 static bool suits_winograd(const Slide *slide) {
-    return slide->taps == 3 && slide->stride == 1 && slide->dilation == 1;
+    return (slide->taps == 2 || slide->taps == 3) && slide->stride == 1 && slide->dilation == 1;
 }
 
 static bool is_possible(const Device *device, const Correlation *correlation, const Method *method,

@@ -58,6 +58,8 @@ ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_
         own[vector] = channels_at(&sink, channel + vector * LANES, strip.width, writing);
     }
     bool in_place = patch.buffer == sink.data + patch.offset;
+    bool changes = writing == WRITE_ACTIVATED || activation != ACTIVATION_LINEAR ||
+                   (writing == WRITE_GATED && sink.addend);
     bool past_cache = strip.vectors * strip.width == LINE_FLOATS && channel % LINE_FLOATS == 0 && !in_place &&
                       sink_goes_past_cache(&sink);
     ptrdiff_t ahead = patch_ahead(patch);
@@ -65,7 +67,7 @@ ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_
         const float *from = patch.buffer + strip.skip + line * patch.buffer_line_step;
         ptrdiff_t at = patch.offset + strip.skip + line * patch.line_step;
         for (int pixel = 0; pixel < patch.count; pixel++, at += patch.step, from += patch.buffer_step) {
-            if (!past_cache)
+            if (!past_cache && (changes || !in_place))
                 fetch_to_write(sink.data + at + ahead);
             if (writing == WRITE_GATED && sink.sums.partner)
                 fetch_to_l2(sink.sums.partner + at + ahead);
@@ -75,7 +77,7 @@ ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_
                              at + vector * LANES, strip.width, writing, activation);
                 if (past_cache)
                     lane_store_past_cache(sink.data + at + vector * LANES, value);
-                else if (writing != WRITE_MEASURED || !in_place)
+                else if (changes || !in_place)
                     lane_store_first(sink.data + at + vector * LANES, value, strip.width);
             }
         }

@@ -1,4 +1,5 @@
-/* Winograd's method, for 3 x 3 taps at stride 1. Pixels and weights pass through a stage that fits in L1. */
+/* Winograd's method, for up to 3 x 3 taps at stride 1. Pixels and weights pass through a stage that fits in
+ * L1. */
 #include "cpu/kernels/correlation.h"
 #include "cpu/kernels/winograd_transforms.h"
 
@@ -57,6 +58,12 @@ ALWAYS_INLINE void transform_cells(Transform transform, int m, const Correlation
     }
 }
 
+/* The correlation's tap at this place in a square of 3 x 3, or -1 where a smaller kernel has none. */
+static int tap_in_square(const Correlation *correlation, int place) {
+    int width = correlation->x.slide.taps;
+    return place / 3 < correlation->y.slide.taps && place % 3 < width ? place / 3 * width + place % 3 : -1;
+}
+
 /* FILTER packs the panel, and FILTER_ADJOINT unpacks it. */
 ALWAYS_INLINE void transform_panel(Transform transform, int m, const Correlation *correlation,
                                    const Panel *panel, bool add) {
@@ -69,8 +76,13 @@ ALWAYS_INLINE void transform_panel(Transform transform, int m, const Correlation
         for (int64_t row = 0; row < panel->depth.count; row += height) {
             Range inputs = {panel->depth.first + row, MIN(height, panel->depth.count - row)};
             Range columns = {panel->columns.first + column, MIN(width, panel->columns.count - column)};
-            for (int tap = 0; tap < 9 && transform == FILTER; tap++)
-                read_weights(correlation, tap, inputs, columns, stage + tap * tap_step, width);
+            for (int place = 0; place < 9 && transform == FILTER; place++) {
+                int tap = tap_in_square(correlation, place);
+                if (tap >= 0)
+                    read_weights(correlation, tap, inputs, columns, stage + place * tap_step, width);
+                else
+                    memset(stage + place * tap_step, 0, (size_t)tap_step * sizeof *stage);
+            }
             for (int64_t input = 0; input < inputs.count; input++)
                 for (int64_t skip = 0; skip < columns.count; skip += LANES) {
                     Square taps = {stage + input * width + skip, 3 * tap_step, tap_step};
@@ -80,8 +92,11 @@ ALWAYS_INLINE void transform_panel(Transform transform, int m, const Correlation
                     else
                         transform_tile(transform, m, points, taps);
                 }
-            for (int tap = 0; tap < 9 && transform == FILTER_ADJOINT; tap++)
-                write_gradients(correlation, tap, inputs, columns, stage + tap * tap_step, width, add);
+            for (int place = 0; place < 9 && transform == FILTER_ADJOINT; place++) {
+                int tap = tap_in_square(correlation, place);
+                if (tap >= 0)
+                    write_gradients(correlation, tap, inputs, columns, stage + place * tap_step, width, add);
+            }
         }
 }
 
