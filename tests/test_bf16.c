@@ -22,6 +22,7 @@ static const Design designs[] = {
     {2, 13, 33, "[conv] filters=65 size=3 stride=2 pad=1"},
     {2, 17, 3, "[conv] filters=64 size=7 stride=2 pad=1"},
     {5, 11, 97, "[conv] filters=99 size=3 pad=1"},
+    {3, 9, 67, "[conv] filters=69 size=5 pad=1"},
     {3, 3, 131, "[conv] filters=133 size=3 pad=1"},
     {2, 7, 130, "[conv] filters=134 size=3 pad=1 dilation=2 groups=2"},
     {37, 1, 601, "[connected] output=131"},

@@ -51,22 +51,22 @@ static double estimated_cycles(const Correlation *correlation, Blocking blocking
     return cells + MAX(multiplying, floats / LINE_FLOATS * (floats < SHARED_FLOATS ? FROM_L3 : FROM_MEMORY));
 }
 
-static bool suits_winograd(const Slide *slide) {
-    return (slide->taps == 2 || slide->taps == 3) && slide->stride == 1 && slide->dilation == 1;
+static bool suits(const Method *method, const Slide *slide) {
+    return method == &direct_method || (slide->taps > 1 && slide->taps <= method->most_taps &&
+                                        slide->stride == 1 && slide->dilation == 1);
 }
 
 static bool is_possible(const Device *device, const Correlation *correlation, const Method *method,
                         int per_word) {
-    if (method != &direct_method &&
-        !(suits_winograd(&correlation->y.slide) && suits_winograd(&correlation->x.slide)))
+    if (!suits(method, &correlation->y.slide) || !suits(method, &correlation->x.slide))
         return false;
-    /* F(4, 3) magnifies bf16's rounding to 1%: too much for outputs, but far below a gradient's noise. */
+    /* Six points magnify bf16's rounding to 1%: too much for outputs, but far below a gradient's noise. */
     return per_word == 1 ||
-           (device->precision == TYPE_BF16 && (method != &winograd_4_method || correlation->partner));
+           (device->precision == TYPE_BF16 && (method->planes < 6 * 6 || correlation->partner));
 }
 
 static Blocking choose_method(const Device *device, const Correlation *correlation) {
-    static const Method *const methods[] = {&direct_method, &winograd_2_method, &winograd_4_method};
+    static const Method *const methods[] = {&direct_method, &winograd_2_3, &winograd_4_3, &winograd_2_5};
     Blocking best = with_method(correlation, &direct_method, 1);
     for (int index = 0; index < COUNT_OF(methods); index++)
         for (int per_word = 1; per_word <= 2; per_word++) {

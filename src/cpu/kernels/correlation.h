@@ -53,7 +53,9 @@ typedef struct {
 } Panel;
 
 typedef struct {
-    int tile, planes; /* a cell has tile x tile outputs */
+    int tile;      /* a cell has tile x tile outputs */
+    int most_taps; /* on each axis */
+    int planes;
     void (*read_inputs)(const Correlation *, Range cells, Planes to);
     void (*read_partners)(const Correlation *, Range cells, Range columns, Planes to);
     void (*write_outputs)(const Correlation *, Range cells, Range columns, Planes from, int slot);
@@ -62,8 +64,9 @@ typedef struct {
 } Method;
 
 extern const Method direct_method PER_ISA(direct_method);
-extern const Method winograd_2_method PER_ISA(winograd_2_method);
-extern const Method winograd_4_method PER_ISA(winograd_4_method);
+extern const Method winograd_2_3 PER_ISA(winograd_2_3);
+extern const Method winograd_4_3 PER_ISA(winograd_4_3);
+extern const Method winograd_2_5 PER_ISA(winograd_2_5);
 
 /* How a correlation is cut into tasks, and into blocks that fit the caches. */
 typedef struct {

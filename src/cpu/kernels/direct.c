@@ -112,4 +112,4 @@ static void unpack_gradients(const Correlation *correlation, const Panel *from, 
 }
 
 const Method direct_method = {
-    1, 1, read_inputs, read_partners, write_outputs, pack_weights, unpack_gradients};
+    1, INT32_MAX, 1, read_inputs, read_partners, write_outputs, pack_weights, unpack_gradients};

@@ -1,10 +1,9 @@
 /*
- * Winograd's F(m, 3) for m = 2 and 4: m outputs of a 3-tap filter from m + 2 multiplications. The inputs and
- * the filter are evaluated at m + 2 points, multiplied, and interpolated. A tile takes each step on both
- * axes.
+ * Winograd's F(m, r): m outputs of an r-tap filter from m + r - 1 multiplications. The inputs and the filter
+ * are evaluated at that many points, multiplied, and interpolated. A tile takes each step on both axes.
  *
- * F(2, 3) uses the points 0, 1, -1 and infinity. F(4, 3) uses 0, a, -a, b, -b and infinity, where the usual
- * a = 1 and b = 2 round several times worse than the values here.
+ * Four points are 0, 1, -1 and infinity. Six are 0, a, -a, b, -b and infinity, where the usual a = 1 and b =
+ * 2 round several times worse than the values here.
  */
 #pragma once
 
@@ -16,12 +15,21 @@ static const float A = 0.625F, B = 1.5F;
 
 typedef enum { INPUTS, FILTER, OUTPUTS, FILTER_ADJOINT, OUTPUTS_ADJOINT } Transform;
 
-ALWAYS_INLINE int transform_takes(Transform transform, int m) {
-    return transform == FILTER ? 3 : transform == OUTPUTS_ADJOINT ? m : m + 2;
+/* F(tile, taps). Always constants, so that all that follows becomes straight code. */
+typedef struct {
+    int tile, taps;
+} Form;
+
+ALWAYS_INLINE int form_points(Form form) {
+    return form.tile + form.taps - 1;
 }
 
-ALWAYS_INLINE int transform_gives(Transform transform, int m) {
-    return transform == FILTER_ADJOINT ? 3 : transform == OUTPUTS ? m : m + 2;
+ALWAYS_INLINE int transform_takes(Transform transform, Form form) {
+    return transform == FILTER ? form.taps : transform == OUTPUTS_ADJOINT ? form.tile : form_points(form);
+}
+
+ALWAYS_INLINE int transform_gives(Transform transform, Form form) {
+    return transform == FILTER_ADJOINT ? form.taps : transform == OUTPUTS ? form.tile : form_points(form);
 }
 
 ALWAYS_INLINE void plus_and_minus(lane even, float point, lane odd, lane *pair) {
@@ -29,78 +37,76 @@ ALWAYS_INLINE void plus_and_minus(lane even, float point, lane odd, lane *pair) 
     pair[1] = even - point * odd;
 }
 
-ALWAYS_INLINE void transform_2(Transform transform, const lane *x, lane *y) {
-    switch (transform) {
-    case INPUTS:
+ALWAYS_INLINE void transform_inputs(int points, const lane *x, lane *y) {
+    if (points == 4) {
         y[0] = x[0] - x[2];
         plus_and_minus(x[2], 1, x[1], y + 1);
         y[3] = x[3] - x[1];
-        break;
-    case FILTER:
-        y[0] = x[0];
-        plus_and_minus(0.5F * (x[0] + x[2]), 0.5F, x[1], y + 1);
-        y[3] = x[2];
-        break;
-    case OUTPUTS:
-        y[0] = x[0] + x[1] + x[2];
-        y[1] = x[1] - x[2] + x[3];
-        break;
-    case FILTER_ADJOINT:
-        y[0] = x[0] + 0.5F * (x[1] + x[2]);
-        y[1] = 0.5F * (x[1] - x[2]);
-        y[2] = x[3] + 0.5F * (x[1] + x[2]);
-        break;
-    case OUTPUTS_ADJOINT:
-        y[0] = x[0];
-        plus_and_minus(x[0], 1, x[1], y + 1);
-        y[3] = x[1];
-        break;
+        return;
+    }
+    y[0] = x[4] + A * A * B * B * x[0] - (A * A + B * B) * x[2];
+    plus_and_minus(x[4] - B * B * x[2], A, x[3] - B * B * x[1], y + 1);
+    plus_and_minus(x[4] - A * A * x[2], B, x[3] - A * A * x[1], y + 3);
+    y[5] = x[5] + A * A * B * B * x[1] - (A * A + B * B) * x[3];
+}
+
+/* The positive one of the pair of points that starts at this index. */
+ALWAYS_INLINE float point_at(int points, int index) {
+    return points == 4 ? 1 : index == 1 ? A : B;
+}
+
+/* What interpolation divides by: the product of a point's distances to the others. The filter takes it on. */
+ALWAYS_INLINE float point_weight(int points, int index) {
+    if (points == 4)
+        return index == 0 ? 1 : 0.5F;
+    return 1 / (index == 0   ? A * A * B * B
+                : index == 1 ? 2 * A * A * (A * A - B * B)
+                             : 2 * B * B * (B * B - A * A));
+}
+
+/* The polynomial with these `count` coefficients, at each point. */
+ALWAYS_INLINE void evaluate(int points, int count, bool weighted, const lane *x, lane *y) {
+    y[0] = (weighted ? point_weight(points, 0) : 1) * x[0];
+    UNROLL
+    for (int index = 1; index < points - 1; index += 2) {
+        float point = point_at(points, index);
+        float weight = weighted ? point_weight(points, index) : 1;
+        lane even_and_odd[] = {weight * x[0], x[1]};
+        float power = 1;
+        UNROLL
+        for (int term = 2; term < count; term++) {
+            power *= term % 2 ? 1 : point * point;
+            even_and_odd[term % 2] += (term % 2 ? 1 : weight) * power * x[term];
+        }
+        plus_and_minus(even_and_odd[0], weight * point, even_and_odd[1], y + index);
+    }
+    y[points - 1] = x[count - 1];
+}
+
+ALWAYS_INLINE void evaluate_adjoint(int points, int count, bool weighted, const lane *x, lane *y) {
+    UNROLL
+    for (int term = 0; term < count; term++) /* adding to -0 changes nothing, so it costs nothing */
+        y[term] = lane_of(-0.F);
+    y[0] = (weighted ? point_weight(points, 0) : 1) * x[0];
+    y[count - 1] = x[points - 1];
+    UNROLL
+    for (int index = 1; index < points - 1; index += 2) {
+        float power = weighted ? point_weight(points, index) : 1;
+        UNROLL
+        for (int term = 0; term < count; term++, power *= point_at(points, index))
+            y[term] += power * (term % 2 ? x[index] - x[index + 1] : x[index] + x[index + 1]);
     }
 }
 
-ALWAYS_INLINE void transform_4(Transform transform, const lane *x, lane *y) {
-    /* One over the product of each point's distances to the others. */
-    const float at_0 = 1 / (A * A * B * B);
-    const float at_a = 1 / (2 * A * A * (A * A - B * B));
-    const float at_b = 1 / (2 * B * B * (B * B - A * A));
+ALWAYS_INLINE void transform_line(Transform transform, Form form, const lane *x, lane *y) {
+    int points = form_points(form);
     switch (transform) {
-    case INPUTS:
-        y[0] = x[4] + A * A * B * B * x[0] - (A * A + B * B) * x[2];
-        plus_and_minus(x[4] - B * B * x[2], A, x[3] - B * B * x[1], y + 1);
-        plus_and_minus(x[4] - A * A * x[2], B, x[3] - A * A * x[1], y + 3);
-        y[5] = x[5] + A * A * B * B * x[1] - (A * A + B * B) * x[3];
-        break;
-    case FILTER:
-        y[0] = at_0 * x[0];
-        plus_and_minus(at_a * x[0] + at_a * A * A * x[2], at_a * A, x[1], y + 1);
-        plus_and_minus(at_b * x[0] + at_b * B * B * x[2], at_b * B, x[1], y + 3);
-        y[5] = x[2];
-        break;
-    case OUTPUTS:
-        y[0] = x[0] + (x[1] + x[2]) + (x[3] + x[4]);
-        y[1] = A * (x[1] - x[2]) + B * (x[3] - x[4]);
-        y[2] = A * A * (x[1] + x[2]) + B * B * (x[3] + x[4]);
-        y[3] = x[5] + A * A * A * (x[1] - x[2]) + B * B * B * (x[3] - x[4]);
-        break;
-    case FILTER_ADJOINT:
-        y[0] = at_0 * x[0] + at_a * (x[1] + x[2]) + at_b * (x[3] + x[4]);
-        y[1] = at_a * A * (x[1] - x[2]) + at_b * B * (x[3] - x[4]);
-        y[2] = x[5] + at_a * A * A * (x[1] + x[2]) + at_b * B * B * (x[3] + x[4]);
-        break;
-    case OUTPUTS_ADJOINT:
-        y[0] = x[0];
-        plus_and_minus(x[0] + A * A * x[2], A, x[1] + A * A * x[3], y + 1);
-        plus_and_minus(x[0] + B * B * x[2], B, x[1] + B * B * x[3], y + 3);
-        y[5] = x[3];
-        break;
+    case INPUTS: transform_inputs(points, x, y); break;
+    case FILTER: evaluate(points, form.taps, true, x, y); break;
+    case OUTPUTS: evaluate_adjoint(points, form.tile, false, x, y); break;
+    case FILTER_ADJOINT: evaluate_adjoint(points, form.taps, true, x, y); break;
+    case OUTPUTS_ADJOINT: evaluate(points, form.tile, false, x, y); break;
     }
-}
-
-ALWAYS_INLINE void transform_line(Transform transform, int m, const lane *x, lane *y) {
-    if (m == 2)
-        transform_2(transform, x, y);
-    else
-        transform_4(transform, x, y);
 }
 
 /* A square of vectors in memory. */
@@ -109,9 +115,9 @@ typedef struct {
     ptrdiff_t down, across;
 } Square;
 
-ALWAYS_INLINE void transform_tile(Transform transform, int m, Square from, Square to) {
-    int takes = transform_takes(transform, m);
-    int gives = transform_gives(transform, m);
+ALWAYS_INLINE void transform_tile(Transform transform, Form form, Square from, Square to) {
+    int takes = transform_takes(transform, form);
+    int gives = transform_gives(transform, form);
     lane half[MAX_POINTS][MAX_POINTS];
     lane line[MAX_POINTS];
     lane result[MAX_POINTS];
@@ -120,14 +126,14 @@ ALWAYS_INLINE void transform_tile(Transform transform, int m, Square from, Squar
         UNROLL
         for (int column = 0; column < takes; column++)
             line[column] = lane_load(from.data + row * from.down + column * from.across);
-        transform_line(transform, m, line, half[row]);
+        transform_line(transform, form, line, half[row]);
     }
     UNROLL
     for (int column = 0; column < gives; column++) {
         UNROLL
         for (int row = 0; row < takes; row++)
             line[row] = half[row][column];
-        transform_line(transform, m, line, result);
+        transform_line(transform, form, line, result);
         UNROLL
         for (int row = 0; row < gives; row++)
             lane_store(to.data + row * to.down + column * to.across, result[row]);
