@@ -24,7 +24,7 @@ static const Option options[] = {TEXT_OPTION(Keys, from), NUMBERS_OPTION(Keys, s
                                  INT_OPTION(Keys, output), END_OPTIONS};
 
 static bool set_up_sugar(Layer *layer, const Setup *setup) {
-    return layer_add_inputs(layer, setup, "from") &&
+    return layer_add_inputs(layer, setup, "from", 0, MAX_INPUTS) &&
            layer_expand(
                layer, setup,
                "[connected] name=up output=%d [connected] output=%d activation=linear [shortcut] from=input1",
@@ -46,7 +46,7 @@ static bool set_up_fit(Layer *layer, const Setup *setup) {
     layer_add_parameter(layer, setup, "shift", single);
     layer->table_bytes = (size_t)shape_count(layer->shape) * sizeof(float);
     layer->is_identity = layer->constant_inputs[1] = true;
-    return layer_add_inputs(layer, setup, "from");
+    return layer_add_inputs(layer, setup, "from", 0, MAX_INPUTS);
 }
 
 static void fill_fit_table(const Layer *layer, void *table) {

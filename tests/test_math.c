@@ -303,26 +303,14 @@ static void bad_keys_are_refused_with_their_cause(void **state) {
         {"[cost] pos_weight=2", "only for type=bce"},
         {"[cost] type=cce labels=1 axis=0", "after the batch"},
     };
-    Device *device = open_device(setup_at(0));
     for (int index = 0; index < COUNT_OF(cases); index++) {
-        Error error = {""};
         char *cfg = format_text("[net] shape=4,5\n[input] name=b shape=3\n[route] layers=input\n%s",
                                 cases[index].layers);
         for (char *next = strstr(cfg, " ["); next; next = strstr(next, " ["))
             *next = '\n';
-        Config *config = config_parse(cfg, "a.cfg", &error);
-        assert_succeeds(config, error);
-        Net *net = net_create(config, device, &error);
-        size_t bytes = 0;
-        if (net && net_measure(net, NET_PREDICT, 2, &bytes, &error))
-            FAIL_TEST("%s was accepted", cases[index].layers);
-        assert_contains(error.message, "a.cfg:");
-        assert_contains(error.message, cases[index].cause);
-        net_destroy(net);
-        config_destroy(config);
+        expect_refusal(cfg, NET_PREDICT, 2, LAST_LINE, cases[index].cause);
         free(cfg);
     }
-    device_close(device);
 }
 
 int main(void) {

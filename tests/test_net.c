@@ -12,24 +12,6 @@
 
 #define IMAGE "[net]\nchannels=3\nheight=5\nwidth=6\n" /* layers start on line 5 */
 
-static void expect_refusal(const char *cfg, int line, const char *cause) {
-    Error error = {""};
-    Device *device = cpu_open(1, NULL, TYPE_F32, &error);
-    Config *config = config_parse(cfg, "a.cfg", &error);
-    assert_succeeds(device && config, error);
-    Net *net = net_create(config, device, &error);
-    size_t bytes = 0;
-    if (net && net_measure(net, NET_TRAIN, 64, &bytes, &error))
-        FAIL_TEST("this was accepted:\n%s", cfg);
-    char *place = format_text("a.cfg:%d: ", line);
-    assert_contains(error.message, place);
-    assert_contains(error.message, cause);
-    free(place);
-    net_destroy(net);
-    config_destroy(config);
-    device_close(device);
-}
-
 static void impossible_nets_are_refused_at_the_line_to_blame(void **state) {
     (void)state;
     const struct {
@@ -71,6 +53,8 @@ static void impossible_nets_are_refused_at_the_line_to_blame(void **state) {
         {IMAGE "[input]\nshape=1,1,1,1,1,1", 6, "limit is 5"},
         {IMAGE "shape=90\n[softmax]", 5, "takes the place"},
         {"[net]\nshape=5,4\n[conv]", 3, "reshape it first"},
+        {IMAGE "[softmax]\nlabel_smooth_eps=0.1\n[cost]", 6, "so label_smooth_eps means nothing"},
+        {IMAGE "[softmax]\ntargets=indices\nnoloss=1", 6, "so targets means nothing"},
         {IMAGE "[softmax]\nloss_weight=2\n[softmax]", 6, "while another layer reads it"},
         {IMAGE "[conv]\nname=a\nbatch_normalize=1\n[conv]\nname=a.norm", 9, "called 'a.norm.bias' too"},
         {IMAGE "[conv]\nshare=0", 6, "no earlier layer"},
@@ -86,7 +70,7 @@ static void impossible_nets_are_refused_at_the_line_to_blame(void **state) {
         {IMAGE "[conv]", 5, "add [softmax]"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
-        expect_refusal(cases[i].cfg, cases[i].line, cases[i].cause);
+        expect_refusal(cases[i].cfg, NET_TRAIN, 64, cases[i].line, cases[i].cause);
 }
 
 /* Darknet's rule: uniform within the root of 2 / fan-in, which gives a mean square of a third of that. */

@@ -8,7 +8,6 @@
 
 #include <stdlib.h>
 
-/* The layer is on line 3. */
 #define IMAGE "[net]\nchannels=6 height=5 width=7\n"
 #define FRAMES "[net]\nshape=7,6\n"
 #define POOLING FRAMES "[extract_pooling] "
@@ -50,18 +49,8 @@ static void bad_layers_are_refused(void **state) {
         {POOLING "forward_indexes=0,2,2,4 output_indexes=0,1 modulus=2", "must rise"},
         {POOLING "output_time_range=4,3", "ends before 4"},
     };
-    for (int i = 0; i < COUNT_OF(cases); i++) {
-        Error error = {""};
-        Device *device = cpu_open(1, NULL, TYPE_F32, &error);
-        Config *config = config_parse(cases[i][0], "a.cfg", &error);
-        assert_succeeds(device && config, error);
-        if (net_create(config, device, &error))
-            FAIL_TEST("this was accepted:\n%s", cases[i][0]);
-        assert_contains(error.message, "a.cfg:3: ");
-        assert_contains(error.message, cases[i][1]);
-        config_destroy(config);
-        device_close(device);
-    }
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        expect_refusal(cases[i][0], NET_PREDICT, 1, LAST_LINE, cases[i][1]);
 }
 
 static void momentum_weighs_the_batches(void **state) {

@@ -2,34 +2,12 @@
 #include "support/testing.h"
 #include "support/trial.h"
 
-#include "base/memory.h"
 #include "base/numbers.h"
-#include "cpu/cpu.h"
 
 #include <stdlib.h>
 
 #define IMAGE "[net] channels=6 height=4 width=10\n"
 #define SEQUENCE "[net] shape=7,5\n"
-
-/* The last line is the one to blame. */
-static void expect_refusal(Device *device, const char *cfg, const char *cause) {
-    Error error = {""};
-    Config *config = config_parse(cfg, "a.cfg", &error);
-    assert_succeeds(config, error);
-    Net *net = net_create(config, device, &error);
-    size_t bytes = 0;
-    if (net && net_measure(net, NET_PREDICT, 8, &bytes, &error))
-        FAIL_TEST("this was accepted:\n%s", cfg);
-    int line = 1;
-    for (const char *letter = cfg; *letter; letter++)
-        line += *letter == '\n';
-    char *place = format_text("a.cfg:%d: ", line);
-    assert_contains(error.message, place);
-    assert_contains(error.message, cause);
-    free(place);
-    net_destroy(net);
-    config_destroy(config);
-}
 
 static const char *const REFUSALS[][2] = {
     {IMAGE "[transpose]", "either order= with all 4 axes"},
@@ -49,13 +27,12 @@ static const char *const REFUSALS[][2] = {
     {IMAGE "[slice] end=2.5", "whole numbers"},
     {IMAGE "[slice] axes=0,1,2,3,0,1,2,3", "twice"},
     {IMAGE "[crop_like] from=input offsets=-1,-1,1,0", "too few to take 4 from 1"},
-    {IMAGE "[input] shape=3\n[crop_like] input=input from=0", "takes 2 axes"},
-    {IMAGE "[crop_like] from=input,input", "takes one layer"},
+    {IMAGE "[input] shape=3\n[crop_like] input=input from=0", "as many axes as from= has"},
+    {IMAGE "[crop_like] from=input,input", "takes 1 layer in from=, and has 2"},
     {IMAGE "[pad]", "needs before="},
     {IMAGE "[pad] before=1,1,1,1,1,1,1", "give 4"},
     {IMAGE "[pad] before=2000000000", "past the limit"},
     {IMAGE "[pad] before=1000000000 axes=0,1,2,3", "past the limit"},
-    {IMAGE "[pad] before=4,0 mode=reflect", "at most 3"},
     {IMAGE "[reverse] axes=4", "use -4 to 3"},
     {IMAGE "[conv]\n[stack] from=input", "cannot stack"},
     {"[net] shape=1,2,3,4,5\n[stack]", "7 axes"},
@@ -66,7 +43,7 @@ static const char *const REFUSALS[][2] = {
     {IMAGE "[channel_shuffle] groups=4", "does not divide"},
     {IMAGE "[reorg3d] stride=4", "does not divide the height and width"},
     {IMAGE "[reorg] stride=2", "multiple of 4 channels"},
-    {SEQUENCE "[depth_to_space]", "takes 4 axes"},
+    {SEQUENCE "[depth_to_space]", "takes channels x height x width, but the net's input gives 7x5"},
     {IMAGE "[space_to_batch] stride=2,3", "padded width, 10"},
     {IMAGE "[batch_to_space] stride=2", "multiple of 4"},
     {IMAGE "[batch_to_space] stride=1 before=2", "no values"},
@@ -74,6 +51,15 @@ static const char *const REFUSALS[][2] = {
     {SEQUENCE "[splice] context=-2000000000,2000000000", "longer than the 7 frames"},
     {SEQUENCE "[splice] context=0 const_component_dim=5", "below the 5 features"},
     {IMAGE "[conv_shape] size=5", "do not fit"},
+    {IMAGE "[slice] axes=0 start=1", "must also work on a single sample"},
+    {"[net] shape=7\n[delay] offset=-1", "takes frames x features"},
+    {"[net] shape=7\n[nms]", "rows of a score and a box"},
+    {IMAGE "[slice] name=stem end=3\n[nms]", "but layer 'stem' gives 6x4x3"},
+    {IMAGE "[reduce] op=sum\n[linear]", "but layer 0 gives one value"},
+    {IMAGE "[reduce] op=sum\n[unstack] axis=0", "no axis at all"},
+    {IMAGE "[gather] indices=0,6 axis=1", "has 6, which is outside axis 1; use -6 to 5"},
+    {"[net] shape=7 indices=100\n[embedding] count=99 output=2", "which has indices=100"},
+    {SEQUENCE "[lstm] last=1 states=1", "remove one"},
     {IMAGE "[gather]", "either from= or indices="},
     {IMAGE "[gather] from=input per_sample=1", "other than 0"},
     {"[net] shape=1,2,3,4,5\n[gather] from=input", "11 axes"},
@@ -90,12 +76,8 @@ static const char *const REFUSALS[][2] = {
 
 static void impossible_layers_are_refused(void **state) {
     (void)state;
-    Error error;
-    Device *device = cpu_open(1, NULL, TYPE_F32, &error);
-    assert_succeeds(device, error);
     for (int i = 0; i < COUNT_OF(REFUSALS); i++)
-        expect_refusal(device, REFUSALS[i][0], REFUSALS[i][1]);
-    device_close(device);
+        expect_refusal(REFUSALS[i][0], NET_PREDICT, 8, LAST_LINE, REFUSALS[i][1]);
 }
 
 static void layers_that_move_nothing_are_free(void **state) {

@@ -24,7 +24,7 @@ void tensor_to_pytorch(Shape shape, const float *stored, float *pytorch) {
 }
 
 ShapeText shape_text(Shape shape) {
-    ShapeText result = {""};
+    ShapeText result = {"one value"};
     int used = 0;
     for (int axis = 1; axis < shape.rank; axis++)
         used += snprintf(result.text + used, sizeof result.text - (size_t)used, axis > 1 ? "x%d" : "%d",

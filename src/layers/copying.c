@@ -28,6 +28,13 @@ void fill_view(const Call *call, float value, float *to, View to_view) {
     run(call, &(Copy){.to = to, .to_view = to_view, .fill = value});
 }
 
+void copy_channels(const Call *call, Source from, int from_channel, Sink to, int to_channel, int64_t rows,
+                   int channels) {
+    if (channels > 0)
+        call->backend->transfer(call->device,
+                                &(Transfer){&from, 1, to, rows, channels, from_channel, to_channel});
+}
+
 void copy_table(const Layer *layer, const Call *call) {
     int channels = shape_channels(layer->shape);
     copy_channels(call, plain_source(call->table, channels), 0, call->output, 0, shape_rows(layer->shape),

@@ -1,5 +1,4 @@
-/* What a layer type is made of, and what the net hands it. Layers see primitives, never a device's details.
- */
+/* What a layer type is made of, and what the net hands it. Layers see primitives, and never a device. */
 #pragma once
 
 #include "base/numbers.h"
@@ -52,6 +51,7 @@ struct Layer {
     Shape target_shape; /* of a loss, where that is not `shape` */
     bool streams;       /* it takes any Source and Sink; otherwise the net gives it plain ones */
     bool has_bias, is_loss, no_gradient, backward_needs_inputs, backward_needs_output;
+    bool gives_probabilities;
     void (*forward)(const Layer *, const Call *);
     void (*backward)(const Layer *, const Call *);
     double flops;
@@ -114,6 +114,7 @@ struct LayerType {
     bool takes_image;      /* its first input is arranged as an image before setup */
     bool has_bias, no_gradient;
     bool is_loss, is_plain_if_read; /* with both, it is a loss only where no layer reads it */
+    const char *const *loss_keys;   /* those that mean nothing where it is no loss */
     bool backward_needs_inputs, backward_needs_output;
     /* Runs for every plan, since shapes and sizes follow from the batch. */
     bool (*setup)(Layer *, const Setup *);
@@ -134,22 +135,55 @@ extern const Option layer_options[], no_options[], weighted_finish_options[], pl
 /* Where a key was given, or else the section. */
 Place layer_place(const Layer *layer, const char *key);
 
+/* What errors call a layer. */
+typedef struct {
+    char text[80];
+} LayerText;
+
+LayerText layer_text(const Layer *layer);
+
+#define SINGLE_SAMPLE_RULE "a net must also work on a single sample"
+
 /*
- * Adds the layers that a key's text lists, if it is given, as inputs: names, indices, and negative numbers
- * that count back from this layer. The name `input` stands for the net's input.
+ * Adds the layers that a key's text lists as inputs, and refuses too few or too many. They are names,
+ * indices, and negative numbers that count back from this layer. The name `input` stands for the net's input.
  */
-bool layer_add_inputs(Layer *layer, const Setup *setup, const char *key);
+bool layer_add_inputs(Layer *layer, const Setup *setup, const char *key, int least, int most);
+/* Adds the one layer that from= names as the second input, which takes no gradient. */
+bool layer_add_constant_input(Layer *layer, const Setup *setup);
+
+/* Refuses the first of these keys that is given. The list ends with NULL. */
+bool layer_refuse_keys(const Layer *layer, const Setup *setup, const char *const *keys, const char *why);
+#define REFUSE_KEYS(layer, setup, why, ...) \
+    layer_refuse_keys(layer, setup, (const char *const[]){__VA_ARGS__, NULL}, why)
 
 /* Turn PyTorch's axis numbers, negative ones too, into ones from 0 to rank - 1. None may come twice. */
 bool layer_read_axis(const Layer *layer, const Setup *setup, const char *key, int given, int rank, int *axis);
 bool layer_read_axes(const Layer *layer, const Setup *setup, const char *key, const Numbers *given, int rank,
                      int axes[MAX_RANK]);
+/* The axis that axis= names, or without it that of the channels: 1 at rank 4, and else the last. */
+bool layer_read_channel_axis(const Layer *layer, const Setup *setup, int given, int *axis);
+#define CHANNEL_AXIS_OPTION(Struct, what)                           \
+    INT_OPTION(Struct, axis, .min = -MAX_RANK, .max = MAX_RANK - 1, \
+               .fallback_help = "1 for an image, or else the last", .help = (what))
 /* The batch, then a key's sizes, stored as written. */
 bool layer_read_shape(const Layer *layer, const Setup *setup, const char *key, const Numbers *given,
                       int batch, Shape *shape);
+/* Reads `count` whole numbers, or one that stands for all. Without the key, `items` stay as they are. */
+bool layer_read_list(const Layer *layer, const Setup *setup, const char *key, const Numbers *given, int count,
+                     int64_t *items);
+
+/* Refuses an input's shape. `wanted` describes a sample, such as "time x features". */
+bool layer_refuse_input(const Layer *layer, const Setup *setup, int index, const char *wanted);
+/* Does so if the first input has too few or too many axes, the batch included. */
+bool layer_check_rank(const Layer *layer, const Setup *setup, int least, int most, const char *wanted);
+/* Does so if the input's rank is not 4. */
+bool layer_check_image(const Layer *layer, const Setup *setup, int index);
 
 /* Refuses an empty output, or one past MAX_TENSOR_VALUES. The list does so after every setup. */
 bool layer_check_size(const Layer *layer, Error *error);
+/* Gives the layer the view's sizes, in the layout that suits its first input, and checks them. */
+bool layer_take_sizes(Layer *layer, const Setup *setup, View sizes);
 
 /*
  * Gives the layer its next parameter. Later setups must add the same ones in the same order. One that is too
@@ -171,12 +205,3 @@ void layer_reshape(Layer *layer, const Setup *setup, Shape shape);
  * name.
  */
 PRINTF_LIKE(3) bool layer_expand(Layer *layer, const Setup *setup, const char *format, ...);
-
-/* One axis of a window. It has no outputs when the kernel does not fit. `padding` is both sides' total. */
-Slide slide_over(int inputs, int taps, int stride, int dilation, int padding);
-
-/* ---- For forward and backward ---- */
-
-/* Copies some channels of a Source to a Sink. */
-void copy_channels(const Call *call, Source from, int from_channel, Sink to, int to_channel, int64_t rows,
-                   int channels);

@@ -1,6 +1,7 @@
 #include "layers/list.h"
 
 #include "base/memory.h"
+#include "layers/copying.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -67,7 +68,7 @@ static bool take_first_input(Layer *layer, const Setup *setup) {
                                                "input= means nothing to [%s]; remove it", layer->type->name);
     if (!layer->common.input)
         layer->inputs[layer->input_count++] = layer_previous(layer, setup);
-    else if (!layer_add_inputs(layer, setup, "input"))
+    else if (!layer_add_inputs(layer, setup, "input", 1, MAX_INPUTS))
         return false;
     if (layer->input_count > 1)
         return FAIL_AT(setup->error, layer_place(layer, "input"),

@@ -6,6 +6,7 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -70,13 +71,40 @@ static bool add_input(Layer *layer, const Setup *setup, const char *key, const c
     return true;
 }
 
+static bool check_count(const Layer *layer, const Setup *setup, const char *key, int given, int least,
+                        int most) {
+    int limit = CLAMP(given, least, most);
+    const char *bound = given < least ? "at least " : "at most ";
+    return given == limit ||
+           FAIL_AT(setup->error, layer_place(layer, key),
+                   "this [%s] takes %s%d layer%s in %s=, and has %d; see 'nnc help %s'", layer->type->name,
+                   least == most ? "" : bound, limit, limit == 1 ? "" : "s", key, given, layer->type->name);
+}
+
 /* A comma at the end is allowed. */
-bool layer_add_inputs(Layer *layer, const Setup *setup, const char *key) {
+bool layer_add_inputs(Layer *layer, const Setup *setup, const char *key, int least, int most) {
     const Entry *entry = section_find(layer->section, key);
     char *list = format_text("%s", entry ? entry->value : "");
+    int before = layer->input_count;
     bool added = true;
     for (char *rest = list; added && rest && *rest;)
         added = add_input(layer, setup, key, text_trim(strsep(&rest, ",")));
     free(list);
-    return added;
+    return added && check_count(layer, setup, key, layer->input_count - before, least, most);
+}
+
+bool layer_add_constant_input(Layer *layer, const Setup *setup) {
+    layer->constant_inputs[1] = true;
+    return layer_add_inputs(layer, setup, "from", 1, 1);
+}
+
+LayerText layer_text(const Layer *layer) {
+    while (layer->type == &layout_layer)
+        layer = layer->inputs[0];
+    LayerText result = {"the net's input"};
+    if (layer->common.name && !layer->whole)
+        snprintf(result.text, sizeof result.text, "layer '%.60s'", layer->common.name);
+    else if (layer->index >= 0)
+        snprintf(result.text, sizeof result.text, "layer %d", layer->index);
+    return result;
 }

@@ -1,6 +1,6 @@
 /* From a config to layers with shapes and parameters. */
 #include "base/numbers.h"
-#include "layers/input.h"
+#include "layers/sources/input.h"
 #include "net/graph.h"
 
 #include <ctype.h>

@@ -1,5 +1,5 @@
 /* A net's inputs and outputs. */
-#include "layers/input.h"
+#include "layers/sources/input.h"
 #include "net/graph.h"
 
 #include <stdlib.h>
@@ -20,6 +20,15 @@ static bool *find_read_layers(const LayerList *list) {
     return read;
 }
 
+static bool refuse_loss_keys(const Layer *layer, bool is_one_if_unread, Error *error) {
+    const char *key = section_find(layer->section, "loss_weight") ? "loss_weight" : NULL;
+    for (const char *const *own = layer->type->loss_keys; own && *own; own++)
+        key = section_find(layer->section, *own) ? *own : key;
+    return !key ||
+           FAIL_AT(error, layer_place(layer, key), "this [%s] is no loss%s, so %s means nothing; remove it",
+                   layer->type->name, is_one_if_unread ? " while another layer reads it" : "", key);
+}
+
 static bool add_ports(Net *net, const Layer *layer, bool is_read, Error *error) {
     const Layer *result = layer;
     while (is_its_last_part(result))
@@ -29,10 +38,8 @@ static bool add_ports(Net *net, const Layer *layer, bool is_read, Error *error) 
         return FAIL_AT(
             error, layer->section->place,
             "this [%s] is a loss, which no layer can read; give the next one an input=", layer->type->name);
-    if (!is_loss && section_find(layer->section, "loss_weight"))
-        return FAIL_AT(error, layer_place(layer, "loss_weight"),
-                       "this [%s] is no loss%s, so loss_weight means nothing; remove it", layer->type->name,
-                       result->is_loss ? " while another layer reads it" : "");
+    if (!is_loss && !refuse_loss_keys(layer, result->is_loss, error))
+        return false;
     if (layer->type == &input_layer)
         APPEND(net->inputs, net->input_count, layer->index);
     if (is_loss || layer->index == net->count - 1 || (!is_read && layer->input_count > 0))

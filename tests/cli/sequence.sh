@@ -18,24 +18,24 @@ expect_refusal() {
 
 test_products_that_do_not_fit_are_refused() {
     expect_refusal "[matmul] from=input" "matrices of 7x12 by ones of 7x12"
-    expect_refusal "[matmul] from=input,input,input" "the right-hand layer"
+    expect_refusal "[matmul] from=input,input,input" "at most 2 layers in from="
 }
 
 test_attention_that_does_not_fit_is_refused() {
-    expect_refusal "[attention] from=input" "the keys, then the values"
+    expect_refusal "[attention] from=input" "takes 2 layers in from=, and has 1"
     expect_refusal "[attention] from=flat,flat" "takes time x features"
     expect_refusal "[attention] from=input,input heads=5" "5 equal heads"
     expect_refusal "[attention] from=input,input heads=4 key_heads=2" "do not go together"
     expect_refusal "[attention] heads=3" "9 equal heads"
     expect_refusal "[attention] heads=2 key_heads=5" "2 heads cannot share 5"
     expect_refusal "[attention] mask=flat" "which are 1x7x7"
-    expect_refusal "[attention] mask=flat,flat" "mask= takes one layer"
+    expect_refusal "[attention] mask=flat,flat" "mask= takes at most 1 layer"
     expect_refusal "[self_attention] heads=5" "12 features do not make 5"
     expect_refusal "[self_attention] heads=16777216 head_size=16777216" "inside this [self_attention]"
 }
 
 test_recurrent_layers_that_do_not_fit_are_refused() {
-    expect_refusal "[gru] output=12 from=flat,flat" "takes one layer"
+    expect_refusal "[gru] output=12 from=flat,flat" "takes at most 1 layer"
     expect_refusal "[lstm] output=12 layers=2 from=flat" "must be a batch of 1 x 2x12"
     expect_refusal "[lstm] output=16777216" "the limit is"
     expect_refusal "[lstm_nonlinear]" "four gates and a memory"

@@ -106,6 +106,27 @@ void trial_plan(Trial *trial, NetMode mode, int batch) {
         FAIL_TEST("%s: %s", trial->label, error.message);
 }
 
+void expect_refusal(const char *cfg, NetMode mode, int batch, int line, const char *cause) {
+    Error error = {""};
+    Device *device = cpu_open(1, NULL, TYPE_F32, &error);
+    Config *config = config_parse(cfg, "a.cfg", &error);
+    assert_succeeds(device && config, error);
+    Net *net = net_create(config, device, &error);
+    size_t bytes = 0;
+    if (net && net_measure(net, mode, batch, &bytes, &error))
+        FAIL_TEST("this was accepted:\n%s", cfg);
+    int lines = 1;
+    for (const char *letter = cfg; *letter; letter++)
+        lines += *letter == '\n';
+    char *place = format_text("a.cfg:%d: ", line == LAST_LINE ? lines : line);
+    assert_contains(error.message, place);
+    assert_contains(error.message, cause);
+    free(place);
+    net_destroy(net);
+    config_destroy(config);
+    device_close(device);
+}
+
 void trial_feed(Trial *trial, int batch_index, int first_sample) {
     Shape shape = net_input_shape(trial->net);
     int64_t skipped = first_sample * shape_sample_count(shape);

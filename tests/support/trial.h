@@ -26,6 +26,10 @@ Trial trial_open(const char *name, const char *cfg, int layers_left_out, Setup s
 void trial_close(Trial *trial);
 void trial_plan(Trial *trial, NetMode mode, int batch);
 
+/* The net must be refused, when it is built or planned for this batch, with this line and cause. */
+enum { LAST_LINE };
+void expect_refusal(const char *cfg, NetMode mode, int batch, int line, const char *cause);
+
 /* Fills the planned input from a numbered batch of seeded samples, starting at `first_sample`. */
 void trial_feed(Trial *trial, int batch_index, int first_sample);
 

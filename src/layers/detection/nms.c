@@ -1,6 +1,5 @@
-/* Keeps the best of each crowd of overlapping boxes. A row is a score, left, top, width, height, and anything
- * else. */
-#include "layers/shapes/sizes.h"
+/* Keeps the best of overlapping boxes. A row is a score, left, top, width, height, and anything else. */
+#include "layers/layer.h"
 
 typedef struct {
     float iou_threshold, absent_score;
@@ -18,15 +17,11 @@ static const Option options[] = {
 
 static bool setup(Layer *layer, const Setup *setup) {
     const Nms *self = layer->state;
-    if (!layer_check_rank(layer, setup, 2, MAX_RANK))
-        return false;
     layer_arrange_input(layer, setup, 0, false);
     Shape input = layer->shape = layer->inputs[0]->shape;
-    if (shape_channels(input) < 1 + BOX_FIELDS || input.sizes[input.rank - 2] > MAX_CHANNELS)
-        return FAIL_AT(
-            setup->error, layer->section->place,
-            "[nms] takes up to %d rows of a score and a box, 5 values or more, but layer %d gives %s",
-            MAX_CHANNELS, layer->inputs[0]->index, shape_text(input).text);
+    if (input.rank < 3 || shape_channels(input) < 1 + BOX_FIELDS ||
+        input.sizes[input.rank - 2] > MAX_CHANNELS)
+        return layer_refuse_input(layer, setup, 0, "up to 2^24 rows of a score and a box, 5 values or more");
     layer->workspace_bytes = (size_t)shape_rows(input) * SUPPRESSION_ROW_BYTES;
     layer->saved_bytes = self->indices ? 0 : (size_t)shape_rows(input) * sizeof(float);
     layer->no_gradient = self->indices;

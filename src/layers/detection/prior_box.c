@@ -1,6 +1,5 @@
 /* SSD's default boxes. They depend only on sizes, so they are worked out once, as a table. */
 #include "layers/copying.h"
-#include "layers/shapes/sizes.h"
 
 typedef struct {
     const char *from;
@@ -39,7 +38,7 @@ static int boxes_per_cell(const PriorBox *self) {
 
 static bool setup(Layer *layer, const Setup *setup) {
     PriorBox *self = layer->state;
-    if (!layer_check_rank(layer, setup, 4, 4) || (self->from && !layer_add_constant_input(layer, setup)))
+    if (!layer_check_image(layer, setup, 0) || (self->from && !layer_add_constant_input(layer, setup)))
         return false;
     self->image = (self->from ? layer->inputs[1] : &setup->layers[-1])->shape;
     if (self->image.rank != 4)

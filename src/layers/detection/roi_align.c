@@ -1,5 +1,5 @@
 /* Pools the part of a map that lies under each box to one size. */
-#include "layers/shapes/sizes.h"
+#include "layers/layer.h"
 
 typedef struct {
     const char *from;
@@ -19,14 +19,12 @@ static const Option options[] = {
 static bool setup(Layer *layer, const Setup *setup) {
     Regions *self = layer->state;
     int64_t bins[2] = {0};
-    if (!layer_check_rank(layer, setup, 4, 4) || !layer_add_constant_input(layer, setup) ||
+    if (!layer_check_image(layer, setup, 0) || !layer_add_constant_input(layer, setup) ||
         !layer_read_list(layer, setup, "size", &self->size, 2, bins))
         return false;
     Shape map = layer->shape, boxes = layer->inputs[1]->shape;
     if (boxes.rank < 2 || boxes.rank > 3 || shape_channels(boxes) != BOX_FIELDS)
-        return FAIL_AT(setup->error, layer_place(layer, "from"),
-                       "boxes have the shape 4 or Kx4, but layer %d gives %s; reshape it first",
-                       layer->inputs[1]->index, shape_text(boxes).text);
+        return layer_refuse_input(layer, setup, 1, "boxes of the shape 4 or Kx4");
     int64_t group = shape_sample_count(boxes) / BOX_FIELDS,
             outputs = MAX(shape_batch(map), shape_batch(boxes)) * group;
     if (!layer_take_sizes(layer, setup, (View){4, {outputs, shape_channels(map), bins[0], bins[1]}}))

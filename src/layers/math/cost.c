@@ -1,9 +1,7 @@
-/* Losses that compare the input with targets, value by value. Each sample's loss is a sum, or for mse a mean.
- */
+/* Losses that compare the input with targets. Each sample's is a sum over its values, or for mse a mean. */
 #include "layers/math/mapping.h"
 
 #include <float.h>
-#include <string.h>
 
 /* clang-format off */
 #define LOSSES(X) \
@@ -83,10 +81,6 @@ static bool set_up_labels(Layer *layer, const Setup *setup) {
     return true;
 }
 
-static bool gives_probabilities(const Layer *layer) {
-    return strcmp(layer->type->name, "softmax") == 0 && !section_find(layer->section, "log");
-}
-
 static bool setup(Layer *layer, const Setup *setup) {
     const Cost *self = layer->state;
     if (!check_keys(layer, setup))
@@ -102,7 +96,7 @@ static bool setup(Layer *layer, const Setup *setup) {
         layer->saved_bytes = (size_t)shape_batch(layer->shape) * sizeof(float);
     }
     /* Darknet adds this layer's errors to those of the softmax's own cross-entropy, past its slopes. */
-    if (self->type == LOSS_sse && gives_probabilities(layer->inputs[0])) {
+    if (self->type == LOSS_sse && layer->inputs[0]->gives_probabilities) {
         job->formula = MAP_CCE;
         job->loss_scale += 1;
     }

@@ -1,5 +1,5 @@
 /* Counts the values of a whole tensor, batch included, into bins; or gives their statistics. */
-#include "layers/math/listed.h"
+#include "layers/listed.h"
 #include "layers/math/mapping.h"
 
 #include <float.h>
@@ -10,8 +10,7 @@ enum { MAX_BINS = 1 << 16, STATISTICS = BINS_GIVEN + 1 };
 typedef struct {
     int type, bins;
     float min, max, rate;
-    Numbers edges;
-    const char *from;
+    const char *edges, *from;
     Histogram job;
 } HistogramLayer;
 
@@ -28,7 +27,7 @@ static const Option options[] = {
     FLOAT_OPTION(HistogramLayer, max, .fallback = 1, .min = -FLT_MAX, .help = "where they end"),
     FLOAT_OPTION(HistogramLayer, rate, .fallback = 1.1, .min = 1.0001,
                  .help = "logarithmic: each edge over the one before"),
-    NUMBERS_OPTION(HistogramLayer, edges, .min = -FLT_MAX, .help = "bins: the rising edges"),
+    TEXT_OPTION(HistogramLayer, edges, .help = "bins: the rising edges, such as -1,0,2.5"),
     TEXT_OPTION(HistogramLayer, from, .help = "in place of edges, a layer that gives them"),
     END_OPTIONS,
 };
@@ -42,15 +41,17 @@ static bool check_keys(const Layer *layer, const Setup *setup) {
            (self->type < BINS_GIVEN || REFUSE_KEYS(layer, setup, why, "min", "max"));
 }
 
-static bool count_given_bins(Layer *layer, const Setup *setup, double *length) {
-    const HistogramLayer *self = layer->state;
-    for (int item = 1; item < self->edges.count; item++)
-        if (self->edges.items[item] < self->edges.items[item - 1])
+static bool check_edges(const Layer *layer, const Setup *setup, LongList edges) {
+    for (const double *edge = edges.items + 1; edge < edges.items + edges.count; edge++)
+        if (*edge < edge[-1])
             return FAIL_AT(setup->error, layer_place(layer, "edges"),
-                           "edges= falls from %g to %g; put them in rising order",
-                           self->edges.items[item - 1], self->edges.items[item]);
+                           "edges= falls from %g to %g; put them in rising order", edge[-1], *edge);
+    return true;
+}
+
+static bool count_given_bins(Layer *layer, const Setup *setup, double *length) {
     int edges = 0;
-    bool taken = layer_take_list(layer, setup, "edges", &self->edges, &edges);
+    bool taken = layer_take_list(layer, setup, "edges", check_edges, &edges);
     *length = edges + 2.0;
     return taken;
 }
@@ -98,7 +99,7 @@ static bool setup(Layer *layer, const Setup *setup) {
 }
 
 static void fill_table(const Layer *layer, void *table) {
-    fill_with_list(&((const HistogramLayer *)layer->state)->edges, table);
+    fill_with_list(layer, "edges", table);
 }
 
 static void forward(const Layer *layer, const Call *call) {

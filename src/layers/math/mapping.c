@@ -1,44 +1,23 @@
 #include "layers/math/mapping.h"
 
-static bool check_input_count(const Layer *layer, const Setup *setup, int least, int most) {
-    int given = layer->input_count - 1;
-    if (given >= least && given <= most)
-        return true;
-    int limit = given < least ? least : most;
-    return FAIL_AT(setup->error, layer_place(layer, "from"),
-                   "this [%s] takes %s%d layer%s in from=, and has %d", layer->type->name,
-                   least == most   ? ""
-                   : given < least ? "at least "
-                                   : "at most ",
-                   limit, limit == 1 ? "" : "s", given);
-}
-
 bool layer_broadcast_inputs(Layer *layer, const Setup *setup, int least, int most) {
-    if (!layer_add_inputs(layer, setup, "from") || !check_input_count(layer, setup, least, most))
+    if (!layer_add_inputs(layer, setup, "from", least, most))
         return false;
     Shape largest = layer->shape;
     for (int index = 1; index < layer->input_count; index++) {
         Shape input = layer->inputs[index]->shape, so_far = layer->shape;
         if (!shape_broadcast(so_far, input, &layer->shape))
-            return FAIL_AT(
-                setup->error, layer_place(layer, "from"),
-                "layer %d (a batch of %d x %s) does not go with a batch of %d x %s; counted from the "
-                "last axis, sizes must be equal or 1",
-                layer->inputs[index]->index, shape_batch(input), shape_text(input).text, shape_batch(so_far),
-                shape_text(so_far).text);
+            return FAIL_AT(setup->error, layer_place(layer, "from"),
+                           "%s (a batch of %d x %s) does not go with a batch of %d x %s; counted from the "
+                           "last axis, sizes must be equal or 1",
+                           layer_text(layer->inputs[index]).text, shape_batch(input), shape_text(input).text,
+                           shape_batch(so_far), shape_text(so_far).text);
         if (input.rank > largest.rank ||
             (input.rank == largest.rank && shape_sample_count(input) > shape_sample_count(largest)))
             largest = input;
     }
     layer->shape.channels_last = largest.channels_last;
     return layer_check_size(layer, setup->error);
-}
-
-bool layer_refuse_keys(const Layer *layer, const Setup *setup, const char *const *keys, const char *why) {
-    for (; *keys; keys++)
-        if (section_find(layer->section, *keys))
-            return FAIL_AT(setup->error, layer_place(layer, *keys), "%s= %s; remove it", *keys, why);
-    return true;
 }
 
 Map *layer_start_map(Layer *layer, Formula formula, int inputs) {
@@ -48,12 +27,6 @@ Map *layer_start_map(Layer *layer, Formula formula, int inputs) {
         job->inputs[index].view = view_of(layer->inputs[index]->shape);
     layer->flops = (double)shape_count(layer->shape);
     return job;
-}
-
-bool layer_read_channel_axis(const Layer *layer, const Setup *setup, int given, int *axis) {
-    int rank = layer->shape.rank;
-    *axis = rank == 4 ? 1 : rank - 1;
-    return !section_find(layer->section, "axis") || layer_read_axis(layer, setup, "axis", given, rank, axis);
 }
 
 View view_along(Shape shape, int axis) {

@@ -48,7 +48,7 @@ static bool set_up_quantize(Layer *layer, const Setup *setup) {
 
 static bool set_up_dequantize(Layer *layer, const Setup *setup) {
     const Quantizer *self = layer->state;
-    if (!layer_add_inputs(layer, setup, "from"))
+    if (!layer_add_inputs(layer, setup, "from", 0, 1))
         return false;
     if (self->scale == 0 && layer->input_count != 2)
         return FAIL_AT(setup->error, layer_place(layer, "from"),

@@ -19,9 +19,8 @@ static const Option options[] = {
 static bool setup(Layer *layer, const Setup *setup) {
     GroupNorm *self = layer->state;
     Shape shape = layer->shape;
-    if (shape.rank < 2)
-        return FAIL_AT(setup->error, layer->section->place,
-                       "[groupnorm] needs channels on axis 1, and its input has only the batch; reshape it");
+    if (!layer_check_rank(layer, setup, 2, MAX_RANK, "channels on axis 1"))
+        return false;
     int channels = shape.sizes[1], groups = self->groups ? self->groups : channels;
     if (channels % groups != 0)
         return FAIL_AT(setup->error, layer_place(layer, "groups"),

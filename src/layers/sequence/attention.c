@@ -56,16 +56,8 @@ static int mask_index(const Layer *layer) {
 
 static bool add_inputs(Layer *layer, const Setup *setup) {
     const Attending *self = layer->state;
-    if (!layer_add_inputs(layer, setup, "from"))
-        return false;
-    int count = layer->input_count;
-    if (count != (self->from ? 3 : 1))
-        return FAIL_AT(setup->error, layer_place(layer, "from"),
-                       "from= takes two layers: the keys, then the values");
-    if (!layer_add_inputs(layer, setup, "mask"))
-        return false;
-    return layer->input_count == count + (self->mask != NULL) ||
-           FAIL_AT(setup->error, layer_place(layer, "mask"), "mask= takes one layer");
+    return (!self->from || layer_add_inputs(layer, setup, "from", 2, 2)) &&
+           layer_add_inputs(layer, setup, "mask", 0, 1);
 }
 
 /* ---- Shapes ---- */
@@ -74,15 +66,12 @@ static bool add_inputs(Layer *layer, const Setup *setup) {
 static bool cut_heads(const Layer *layer, const Setup *setup, int index, int64_t heads, Shape *cut) {
     Shape shape = *cut = layer->inputs[index]->shape;
     if (shape.rank != 3 && shape.rank != 4)
-        return FAIL_AT(setup->error, layer->section->place,
-                       "[attention] takes time x features or time x heads x size, but layer %d gives %s; "
-                       "reshape it first",
-                       layer->inputs[index]->index, shape_text(shape).text);
+        return layer_refuse_input(layer, setup, index, "time x features or time x heads x size");
     heads = heads > 0 ? heads : shape.rank == 4 ? shape.sizes[2] : 1;
     if (shape.rank == 4 ? shape.sizes[2] != heads : shape.sizes[2] % heads != 0)
         return FAIL_AT(setup->error, layer_place(layer, "heads"),
-                       "layer %d gives %s, which does not make %ld equal heads; change heads= or key_heads=",
-                       layer->inputs[index]->index, shape_text(shape).text, heads);
+                       "%s gives %s, which does not make %ld equal heads; change heads= or key_heads=",
+                       layer_text(layer->inputs[index]).text, shape_text(shape).text, heads);
     if (shape.rank == 3)
         *cut = (Shape){4, {shape.sizes[0], shape.sizes[1], (int)heads, shape.sizes[2] / (int)heads}, false};
     return true;
@@ -164,12 +153,8 @@ static Keys keys_for_part(const Layer *layer, int heads, int key_heads) {
 
 static bool setup_self_attention(Layer *layer, const Setup *setup) {
     const Attending *self = layer->state;
-    if (!add_inputs(layer, setup))
+    if (!add_inputs(layer, setup) || !layer_check_rank(layer, setup, 3, 3, "time x features"))
         return false;
-    if (layer->shape.rank != 3)
-        return FAIL_AT(setup->error, layer->section->place,
-                       "[self_attention] takes time x features, but layer %d gives %s; reshape it first",
-                       layer->inputs[0]->index, shape_text(layer->shape).text);
     int features = shape_channels(layer->shape);
     if (!self->head_size && features % self->heads != 0)
         return FAIL_AT(setup->error, layer_place(layer, "heads"),

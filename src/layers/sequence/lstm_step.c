@@ -48,11 +48,8 @@ static bool setup(Layer *layer, const Setup *setup) {
     Cell cell = cell_of(layer);
     int rest = shape_channels(layer->shape) % ROW_PARTS;
     if (layer->shape.rank < 2 || cell.units == 0 || (rest != 0 && rest != SCALES))
-        return FAIL_AT(
-            setup->error, layer->section->place,
-            "[lstm_nonlinear] takes rows of four gates and a memory of equal sizes, and perhaps three "
-            "scales, but layer %d gives %s",
-            layer->inputs[0]->index, shape_text(layer->shape).text);
+        return layer_refuse_input(layer, setup, 0,
+                                  "rows of four gates and a memory of equal sizes, and perhaps three scales");
     layer->flops = (double)shape_count(layer->shape);
     layer->shape.sizes[layer->shape.rank - 1] = 2 * cell.units;
     layer->workspace_bytes = setup->device->backend->cells_bytes(setup->device, &cell);
@@ -104,11 +101,8 @@ static void backward(const Layer *layer, const Call *call) {
 
 static bool setup_cell(Layer *layer, const Setup *setup) {
     const LstmStep *self = layer->state;
-    if (!layer_add_inputs(layer, setup, "from"))
+    if (!layer_add_inputs(layer, setup, "from", 2, 2))
         return false;
-    if (layer->input_count != 3)
-        return FAIL_AT(setup->error, layer_place(layer, "from"),
-                       "from= takes two layers: the output, then the memory");
     Shape input = layer->shape, output = layer->inputs[1]->shape, memory = layer->inputs[2]->shape;
     if (input.rank != 2 || memory.rank != 2 || !shape_same_sizes(output, memory) ||
         shape_batch(input) != shape_batch(memory))

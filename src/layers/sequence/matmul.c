@@ -40,11 +40,8 @@ static Stack stack_of(Shape shape, bool vectors) {
 
 static bool setup(Layer *layer, const Setup *setup) {
     Multiplication *self = layer->state;
-    if (!layer_add_inputs(layer, setup, "from"))
+    if (!layer_add_inputs(layer, setup, "from", 1, 2))
         return false;
-    if (layer->input_count != 2 && layer->input_count != 3)
-        return FAIL_AT(setup->error, layer_place(layer, "from"),
-                       "from= takes the right-hand layer, and perhaps a bias");
     if (layer->input_count == 3)
         return layer_expand(layer, setup,
                             "[matmul] from=input1 transpose_a=%d transpose_b=%d vector_a=%d vector_b=%d "

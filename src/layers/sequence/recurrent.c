@@ -11,10 +11,8 @@ enum { SEQUENCE, FIRST_OUTPUT, FIRST_MEMORY }; /* the inputs */
 
 bool recurrent_start(Layer *layer, const Setup *setup, Cell cell) {
     Shape input = layer->inputs[SEQUENCE]->shape;
-    if (input.rank != 3)
-        return FAIL_AT(setup->error, layer->section->place,
-                       "[%s] takes time x features, but layer %d gives %s; reshape it first",
-                       layer->type->name, layer->inputs[SEQUENCE]->index, shape_text(input).text);
+    if (!layer_check_rank(layer, setup, 3, 3, "time x features"))
+        return false;
     *(Recurrent *)layer->state = (Recurrent){
         .shape = {cell, input.sizes[1], input.sizes[0], .outputs = cell.units, .fed = cell.units, .delay = 1,
                   .memory_delay = 1, .training = setup->training},
@@ -94,6 +92,17 @@ static Gradients gradients_in(const RecurrenceShape *shape, float *memory) {
     return gradients;
 }
 
+static Shape result_shape(const Recurrent *self) {
+    const RecurrenceShape *shape = &self->shape;
+    int features = self->directions * shape->outputs,
+        memories = shape->cell.kind == CELL_LSTM ? shape->cell.units : 0;
+    switch (self->result) {
+    case GIVES_LAST_OUTPUTS: return (Shape){2, {shape->batch, features}, false};
+    case GIVES_STATES: return (Shape){3, {shape->batch, self->directions, shape->outputs + memories}, false};
+    default: return (Shape){3, {shape->batch, shape->steps, features}, false};
+    }
+}
+
 bool recurrent_finish(Layer *layer, const Setup *setup) {
     const Recurrent *self = layer->state;
     const RecurrenceShape *shape = &self->shape;
@@ -103,9 +112,7 @@ bool recurrent_finish(Layer *layer, const Setup *setup) {
             setup->error, layer->section->place,
             "[%s] would keep %.3g values, and the limit is %.3g; use a smaller batch or fewer steps",
             layer->type->name, rows * MAX(gates, shape->outputs), (double)MAX_TENSOR_VALUES);
-    int features = self->directions * shape->outputs;
-    layer->shape = self->last_only ? (Shape){2, {shape->batch, features}, false}
-                                   : (Shape){3, {shape->batch, shape->steps, features}, false};
+    layer->shape = result_shape(self);
     RecurrenceBytes bytes = setup->device->backend->recurrence_bytes(setup->device, shape);
     size_t history = (size_t)history_in(layer, NULL).floats * sizeof(float);
     size_t gradients = (size_t)gradients_in(shape, NULL).floats * sizeof(float);
@@ -181,16 +188,28 @@ static View visited(const Direction *direction, Shape shape) {
     return direction->index ? view_narrow(view, 0, view.sizes[0] - 1, view.sizes[0], -1) : view;
 }
 
+/* With GIVES_STATES, some columns of the direction's row, as a single step. */
+static View final_state_view(const Direction *direction, int first, int count) {
+    View row = view_select(view_of(direction->layer->shape), 1, direction->index);
+    return view_insert(view_narrow(row, 1, first, count, 1), 0, 1);
+}
+
 static View result_view(const Direction *direction) {
     int outputs = direction->self->shape.outputs;
+    if (direction->self->result == GIVES_STATES)
+        return final_state_view(direction, 0, outputs);
     return view_narrow(visited(direction, direction->layer->shape), 2, direction->index * outputs, outputs,
                        1);
+}
+
+static bool gives_memory(const Direction *direction) {
+    return direction->self->result == GIVES_STATES && direction->self->shape.cell.kind == CELL_LSTM;
 }
 
 /* The part of the loop's outputs that makes the result. */
 static View kept_view(const Direction *direction) {
     const RecurrenceShape *shape = &direction->self->shape;
-    int count = direction->self->last_only ? 1 : shape->steps;
+    int count = direction->self->result == GIVES_ALL_OUTPUTS ? shape->steps : 1;
     return steps_view(direction, (int64_t)shape->delay + shape->steps - count, count, shape->outputs);
 }
 
@@ -236,6 +255,9 @@ static void run_forward(const Direction *direction) {
     Recurrence job = job_of(direction);
     call->backend->recur(call->device, &job);
     copy_view(call, history->outputs, kept_view(direction), call->output.data, result_view(direction));
+    if (gives_memory(direction))
+        copy_view(call, history->memories, steps_view(direction, shape->steps, 1, shape->cell.units),
+                  call->output.data, final_state_view(direction, shape->outputs, shape->cell.units));
 }
 
 void recurrent_forward(const Layer *layer, const Call *call) {
@@ -306,9 +328,13 @@ static void run_backward(const Direction *direction, const Gradients *gradients)
     View kept = kept_view(direction);
     fill_view(call, 0, gradients->outputs, (View){1, {kept.offset}, {1}});
     copy_view(call, call->output_gradient.data, result_view(direction), gradients->outputs, kept);
-    if (gradients->memories)
-        fill_view(call, 0, gradients->memories,
-                  steps_view(direction, 0, shape->memory_delay, shape->cell.units));
+    View memories = steps_view(direction, 0, shape->memory_delay, shape->cell.units);
+    if (gives_memory(direction))
+        copy_view(call, call->output_gradient.data,
+                  final_state_view(direction, shape->outputs, shape->cell.units), gradients->memories,
+                  memories);
+    else if (gradients->memories)
+        fill_view(call, 0, gradients->memories, memories);
     Recurrence job = job_of(direction);
     job.workspace = (float *)call->workspace + gradients->floats;
     job.output_gradients = gradients->outputs;

@@ -17,10 +17,16 @@ typedef enum {
     WEIGHT_USES
 } WeightUse;
 
+typedef enum {
+    GIVES_ALL_OUTPUTS,
+    GIVES_LAST_OUTPUTS, /* the directions' side by side */
+    GIVES_STATES, /* a row for each direction: its last output, and then its last memory if it has one */
+} RecurrentResult;
+
 typedef struct {
     RecurrenceShape shape;
     int directions;
-    bool last_only;  /* the result is each direction's last output */
+    RecurrentResult result;
     int first_state; /* which of the given states is the first direction's */
     /* Where the first direction's weights are. The second's parameters follow in the same order. */
     struct {

@@ -1,5 +1,4 @@
-/* [rnn], [gru] and [lstm], as PyTorch's. With layers=, one expands into single levels with dropout between.
- */
+/* [rnn], [gru] and [lstm], as PyTorch's. layers= expands into single levels with dropout between them. */
 #include "base/memory.h"
 #include "layers/sequence/recurrent.h"
 
@@ -13,7 +12,7 @@ typedef struct {
     const char *from;
     int output, layers, projection;
     float dropout;
-    bool bidirectional, bias, last;
+    bool bidirectional, bias, last, states;
     CellKind nonlinearity;
 } Rnn;
 
@@ -26,7 +25,9 @@ static const char *const nonlinearities[] = {[CELL_TANH] = "tanh", [CELL_RELU] =
     FLAG_OPTION(Rnn, bidirectional, .help = "also runs from the end, and puts the two results side by side"), \
     FLOAT_OPTION(Rnn, dropout, .max = 1, .help = "share of the values to drop between levels"), \
     FLAG_OPTION(Rnn, bias, .fallback = 1, .help = "whether the gates have biases"), \
-    FLAG_OPTION(Rnn, last, .help = "gives only the last output of each direction, with no time axis")
+    FLAG_OPTION(Rnn, last, .help = "gives only the last output of each direction, with no time axis"), \
+    FLAG_OPTION(Rnn, states, .help = "gives the state after the last step, as (layers * directions) x units; " \
+                                     "an LSTM's rows have the output and then the memory")
 #define STATE_OPTION(what) \
     TEXT_OPTION(Rnn, from, .fallback_help = "zeros", \
                 .help = what " before the first step, as (layers * directions) x units")
@@ -49,18 +50,6 @@ static const Option lstm_options[] = {
     END_OPTIONS,
 };
 
-static bool add_states(Layer *layer, const Setup *setup) {
-    const Rnn *self = layer->state;
-    const RecurrenceShape *shape = &self->recurrent.shape;
-    bool remembers = shape->cell.kind == CELL_LSTM;
-    if (!layer_add_inputs(layer, setup, "from"))
-        return false;
-    if (layer->input_count > 2 + remembers)
-        return FAIL_AT(setup->error, layer_place(layer, "from"), "from= takes %s",
-                       remembers ? "one or two layers: the outputs, then the memories" : "one layer");
-    return true;
-}
-
 static bool check_states(const Layer *layer, const Setup *setup) {
     const Rnn *self = layer->state;
     const RecurrenceShape *shape = &self->recurrent.shape;
@@ -71,29 +60,38 @@ static bool check_states(const Layer *layer, const Setup *setup) {
         if (!shape_same_sizes(given, (Shape){3, {shape->batch, count, width}, false}) &&
             !(count == 1 && shape_same_sizes(given, (Shape){2, {shape->batch, width}, false})))
             return FAIL_AT(setup->error, layer_place(layer, "from"),
-                           "layer %d gives a batch of %d x %s, and this state must be a batch of %d x %dx%d",
-                           layer->inputs[index]->index, shape_batch(given), shape_text(given).text,
+                           "%s gives a batch of %d x %s, and this state must be a batch of %d x %dx%d",
+                           layer_text(layer->inputs[index]).text, shape_batch(given), shape_text(given).text,
                            shape->batch, count, width);
     }
     return true;
 }
 
+/* With its [dropout]. */
+static int parts_of_a_level(const Rnn *stack) {
+    return stack->states ? 3 : 2;
+}
+
 static bool expand_levels(Layer *layer, const Setup *setup) {
     const Rnn *self = layer->state;
-    static const char *const states[] = {"", "", " from=input1", " from=input1,input2"};
+    static const char *const starts[] = {"", "", " from=input1", " from=input1,input2"};
     char own_key[32] = "";
     if (self->projection)
         snprintf(own_key, sizeof own_key, " projection=%d", self->projection);
     char *level = format_text("[%s] output=%d bidirectional=%d bias=%d%s%s%s", layer->type->name,
-                              self->output, self->bidirectional, self->bias, states[layer->input_count],
+                              self->output, self->bidirectional, self->bias, starts[layer->input_count],
                               own_key, self->nonlinearity == CELL_RELU ? " nonlinearity=relu" : "");
-    char *text = format_text("%s", level);
+    char *text = NULL;
     for (int count = 1; count < self->layers; count++) {
-        char *longer = format_text("%s [dropout] probability=%.9g %s", text, self->dropout, level);
-        free(text);
-        text = longer;
+        /* A layer has one result, so a level's state takes a second run with the same weights. */
+        if (self->states)
+            append_text(&text, "%s states=1 %s input=-2 share=-1", level, level);
+        append_text(&text, "%s [dropout] probability=%.9g ", self->states ? "" : level, self->dropout);
     }
-    bool expanded = layer_expand(layer, setup, "%s last=%d", text, self->last);
+    append_text(&text, "%s last=%d states=%d", level, self->last, self->states);
+    for (int count = 0; self->states && count < self->layers; count++)
+        append_text(&text, count ? ",%d" : " [route] layers=%d", count * parts_of_a_level(self));
+    bool expanded = layer_expand(layer, setup, "%s", text);
     free(text);
     free(level);
     return expanded;
@@ -125,20 +123,24 @@ static void add_weights(Layer *layer, const Setup *setup, int level, bool revers
 static bool setup_with(Layer *layer, const Setup *setup, CellKind kind) {
     Rnn *self = layer->state;
     Recurrent *recurrent = &self->recurrent;
+    if (self->states && self->last)
+        return FAIL_AT(setup->error, layer_place(layer, "last"),
+                       "last=1 and states=1 each choose the result; remove one");
     if (!recurrent_start(layer, setup, (Cell){kind, self->output, .feedback = 1}))
         return false;
     recurrent->directions = 1 + self->bidirectional;
-    recurrent->last_only = self->last;
+    recurrent->result = self->states ? GIVES_STATES : self->last ? GIVES_LAST_OUTPUTS : GIVES_ALL_OUTPUTS;
     recurrent->shape.projects = self->projection > 0;
     if (self->projection)
         recurrent->shape.outputs = recurrent->shape.fed = self->projection;
     bool is_level = layer->whole && layer->whole->type == layer->type;
-    if (!add_states(layer, setup) || (!is_level && !check_states(layer, setup)))
+    if (!layer_add_inputs(layer, setup, "from", 0, kind == CELL_LSTM ? 2 : 1) ||
+        (!is_level && !check_states(layer, setup)))
         return false;
     if (self->layers > 1)
         return expand_levels(layer, setup);
 
-    int level = is_level ? (int)(layer - setup->layers) / 2 : 0; /* every other part is a [dropout] */
+    int level = is_level ? (int)(layer - setup->layers) / parts_of_a_level(layer->whole->state) : 0;
     recurrent->first_state = level * recurrent->directions;
     for (int direction = 0; direction < recurrent->directions; direction++)
         add_weights(layer, setup, level, direction > 0);

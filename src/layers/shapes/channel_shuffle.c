@@ -14,13 +14,13 @@ static const Option options[] = {
 
 static bool setup(Layer *layer, const Setup *setup) {
     ChannelShuffle *self = layer->state;
-    if (!layer_check_rank(layer, setup, 2, MAX_RANK))
+    if (!layer_check_rank(layer, setup, 2, MAX_RANK, "channels on axis 1"))
         return false;
     int channels = layer->shape.sizes[1];
     if (channels % self->groups != 0)
         return FAIL_AT(setup->error, layer_place(layer, "groups"),
-                       "groups=%d does not divide the %d channels of layer %d", self->groups, channels,
-                       layer->inputs[0]->index);
+                       "groups=%d does not divide the %d channels of %s", self->groups, channels,
+                       layer_text(layer->inputs[0]).text);
     View view = view_of(layer->shape);
     self->move = (Move){view_move(view_split(view, 1, channels / self->groups), 1, 2),
                         view_split(view, 1, self->groups)};

@@ -24,7 +24,7 @@ static bool setup(Layer *layer, const Setup *setup) {
     int64_t offsets[MAX_RANK] = {-1, -1};
     for (int axis = 2; axis < model.rank; axis++)
         offsets[axis] = MAX(input.sizes[axis] - model.sizes[axis], 0) / 2;
-    if (!layer_check_rank(layer, setup, model.rank, model.rank) ||
+    if (!layer_check_rank(layer, setup, model.rank, model.rank, "as many axes as from= has") ||
         !layer_read_list(layer, setup, "offsets", &self->offsets, input.rank, offsets))
         return false;
     for (int axis = 0; axis < input.rank; axis++) {

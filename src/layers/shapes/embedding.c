@@ -1,5 +1,6 @@
 /* Looks each index up in a learned table. */
-#include "layers/shapes/sizes.h"
+#include "layers/list.h"
+#include "layers/sources/input.h"
 
 typedef struct {
     int count, output;
@@ -17,6 +18,12 @@ static const Option options[] = {
 
 static bool setup(Layer *layer, const Setup *setup) {
     const Embedding *self = layer->state;
+    const Layer *input = layer->inputs[0];
+    int promised = input->type == &input_layer ? ((const Input *)input->state)->indices : 0;
+    if (promised > self->count)
+        return FAIL_AT(setup->error, layer_place(layer, "count"),
+                       "count=%d is too few rows for %s, which has indices=%d; make them equal", self->count,
+                       layer_text(input).text, promised);
     layer->constant_inputs[0] = true;
     layer_arrange_input(layer, setup, 0, false);
     layer_add_parameter(layer, setup, "weight",

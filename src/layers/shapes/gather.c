@@ -1,9 +1,8 @@
 /* Picks positions of an axis by index, as ONNX's Gather does. */
-#include "layers/shapes/sizes.h"
+#include "layers/listed.h"
 
 typedef struct {
-    const char *from;
-    Numbers indices;
+    const char *from, *indices;
     int axis;
     bool per_sample;
     Gather job;
@@ -13,20 +12,32 @@ static const Option options[] = {
     TEXT_OPTION(Gathering, from,
                 .help = "the layer with the indices, whose axes take the place of `axis`; a fraction mixes "
                         "two neighbours"),
-    NUMBERS_OPTION(Gathering, indices, .min = -FLT_MAX, .help = "fixed indices, in place of from"),
+    TEXT_OPTION(Gathering, indices, .help = "fixed indices, such as 3,0,-1, in place of from"),
     INT_OPTION(Gathering, axis, .min = -MAX_RANK, .help = "the axis to pick from"),
     FLAG_OPTION(Gathering, per_sample,
                 .help = "each sample's indices pick from that sample alone, so their axis 0 is not repeated"),
     END_OPTIONS,
 };
 
+static bool check_indices(const Layer *layer, const Setup *setup, LongList indices) {
+    int axis = ((const Gathering *)layer->state)->axis;
+    int size = layer->shape.sizes[axis < 0 ? axis + layer->shape.rank : axis];
+    for (const double *index = indices.items; index < indices.items + indices.count; index++)
+        if (*index < -size || *index >= size)
+            return FAIL_AT(setup->error, layer_place(layer, "indices"),
+                           "indices= has %g, which is outside axis %d; use %d to %d, or another axis=",
+                           *index, axis, -size, size - 1);
+    return true;
+}
+
 /* Gives the axes that the indices add to the result. */
 static bool take_indices(Layer *layer, const Setup *setup, int axis, View *added) {
     const Gathering *self = layer->state;
-    if (!self->from == (self->indices.count == 0))
+    if (!self->from == !self->indices)
         return FAIL_AT(setup->error, layer->section->place, "[gather] needs either from= or indices=");
-    *added = (View){1, {self->indices.count}};
-    layer->table_bytes = (size_t)self->indices.count * sizeof(float);
+    if (!layer_keep_list(layer, setup, "indices", check_indices))
+        return false;
+    *added = (View){1, {(int64_t)(layer->table_bytes / sizeof(float))}};
     if (self->from) {
         if (!layer_add_constant_input(layer, setup))
             return false;
@@ -68,15 +79,13 @@ static bool setup(Layer *layer, const Setup *setup) {
 }
 
 static void fill_table(const Layer *layer, void *table) {
-    const Gathering *self = layer->state;
-    for (int index = 0; index < self->indices.count; index++)
-        ((float *)table)[index] = (float)self->indices.items[index];
+    fill_with_list(layer, "indices", table);
 }
 
 static Gather job_for(const Layer *layer, const Call *call, const float *from, float *to) {
     const Gathering *self = layer->state;
     Gather job = self->job;
-    job.indices = self->from ? call->inputs[1].data : call->table;
+    job.indices = list_values(layer, call);
     job.from = from;
     job.to = to;
     return job;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "layers/shapes/sizes.h"
+#include "layers/layer.h"
 
 /* The positions first, first + step, ... of an axis. A step of 0 stands for the whole axis. */
 typedef struct {

@@ -1,6 +1,5 @@
 /* Turns each index into a list in which only that position is on: a comparison with 0, 1, 2, ... */
 #include "layers/math/mapping.h"
-#include "layers/shapes/sizes.h"
 
 typedef struct {
     int depth, axis;
@@ -22,12 +21,6 @@ static bool setup(Layer *layer, const Setup *setup) {
     layer->table_bytes = (size_t)self->depth * sizeof(float);
     return layer_read_axis(layer, setup, "axis", self->axis, layer->shape.rank + 1, &self->new_axis) &&
            layer_take_sizes(layer, setup, view_insert(view_of(layer->shape), self->new_axis, self->depth));
-}
-
-static void fill_table(const Layer *layer, void *table) {
-    const OneHot *self = layer->state;
-    for (int position = 0; position < self->depth; position++)
-        ((float *)table)[position] = (float)position;
 }
 
 static void forward(const Layer *layer, const Call *call) {
@@ -55,6 +48,6 @@ const LayerType one_hot_layer = {
     .state_size = sizeof(OneHot),
     .no_gradient = true,
     .setup = setup,
-    .fill_table = fill_table,
+    .fill_table = fill_with_indices,
     .forward = forward,
 };

@@ -1,7 +1,7 @@
 /* Adds a border: a constant, or the values at the edge, repeated or mirrored. */
 #include "layers/shapes/moving.h"
 
-#include <float.h>
+#include <stdlib.h>
 
 typedef enum { PAD_CONSTANT, PAD_EDGE, PAD_REFLECT, PAD_SYMMETRIC } PadMode;
 
@@ -25,15 +25,6 @@ static const Option options[] = {
     END_OPTIONS,
 };
 
-static bool check_border(const Layer *layer, const Setup *setup, const char *key, int axis, int64_t border) {
-    PadMode mode = ((const Pad *)layer->state)->mode;
-    int most = layer->shape.sizes[axis] - (mode == PAD_REFLECT);
-    return mode == PAD_CONSTANT || mode == PAD_EDGE || border <= most ||
-           FAIL_AT(setup->error, layer_place(layer, key),
-                   "mode=%s can add at most %d to each side of axis %d; pad twice for more", mode_names[mode],
-                   most, axis);
-}
-
 static bool setup(Layer *layer, const Setup *setup) {
     Pad *self = layer->state;
     View sizes = view_of(layer->shape);
@@ -53,9 +44,6 @@ static bool setup(Layer *layer, const Setup *setup) {
     self->middle = (Move){sizes, .fill = self->value};
     for (int item = 0; item < count; item++) {
         int axis = axes[item];
-        if (!check_border(layer, setup, "before", axis, before[item]) ||
-            !check_border(layer, setup, "after", axis, after[item]))
-            return false;
         self->middle.placed[axis] = (Cut){before[item], sizes.sizes[axis], 1};
         sizes.sizes[axis] += before[item] + after[item];
     }
@@ -65,38 +53,66 @@ static bool setup(Layer *layer, const Setup *setup) {
     return moving_setup(layer);
 }
 
-typedef enum { MIDDLE, BEFORE, AFTER, SIDES } Side;
-
-static void narrow_to_side(Move *piece, int axis, Cut middle, Side side, PadMode mode) {
-    int64_t size = middle.count, end = middle.first + size;
-    Range target = side == BEFORE ? (Range){0, middle.first} : (Range){end, piece->to.sizes[axis] - end};
-    Cut source = {side == BEFORE ? 0 : size - 1, target.count, 0};
-    if (side == MIDDLE) {
-        target = (Range){middle.first, size};
-        source = (Cut){0, size, 1};
-    } else if (mode != PAD_EDGE) {
-        int skip = mode == PAD_REFLECT; /* the edge itself */
-        source = (Cut){side == BEFORE ? target.count - 1 + skip : size - 1 - skip, target.count, -1};
-    }
-    piece->from = view_narrow(piece->from, axis, source.first, source.count, source.step);
-    piece->to = view_narrow(piece->to, axis, target.first, target.count, 1);
+/*
+ * A border is made of strips, which are the axis mirrored and plain in turn. They count outwards from the
+ * input, which is strip 0, and those before it are negative. A repeated edge is a single strip.
+ */
+static bool repeats_edge(const Pad *self, int axis) {
+    return self->mode == PAD_EDGE || self->middle.from.sizes[axis] == 1;
 }
 
-/* A piece of the output is on one Side of each padded axis: the digits of its number. */
+static int64_t strip_width(const Pad *self, int axis) {
+    return repeats_edge(self, axis) ? self->middle.to.sizes[axis]
+                                    : self->middle.from.sizes[axis] - (self->mode == PAD_REFLECT);
+}
+
+static int64_t border_of(const Pad *self, int axis, bool before) {
+    Cut middle = self->middle.placed[axis];
+    return before ? middle.first : self->middle.to.sizes[axis] - middle.first - middle.count;
+}
+
+static int64_t strip_count(const Pad *self, int axis, bool before) {
+    return divide_up(border_of(self, axis, before), strip_width(self, axis));
+}
+
+static void narrow_to_strip(Move *piece, int axis, const Pad *self, int64_t strip) {
+    Cut middle = self->middle.placed[axis], source = {0, middle.count, 1};
+    int64_t place = middle.first;
+    if (strip != 0) {
+        int64_t skip = self->mode == PAD_REFLECT, width = strip_width(self, axis),
+                done = (llabs(strip) - 1) * width;
+        int64_t count = MIN(width, border_of(self, axis, strip < 0) - done), last = middle.count - 1;
+        if (repeats_edge(self, axis))
+            source = (Cut){strip < 0 ? 0 : last, count, 0};
+        else if (strip % 2)
+            source = (Cut){strip < 0 ? skip + count - 1 : last - skip, count, -1};
+        else
+            source = (Cut){strip < 0 ? last - skip - count + 1 : skip, count, 1};
+        place += strip < 0 ? -done - count : middle.count + done;
+    }
+    piece->from = view_narrow(piece->from, axis, source.first, source.count, source.step);
+    piece->to = view_narrow(piece->to, axis, place, source.count, 1);
+}
+
+/* A piece of the output is in one strip of each padded axis: the digits of its number. */
 static void run(const Layer *layer, const Call *call) {
     const Pad *self = layer->state;
     if (self->mode == PAD_CONSTANT) {
         move_values(call, &self->middle);
         return;
     }
-    for (int number = 0;; number++) {
+    for (int64_t number = 0;; number++) {
         Move piece = {self->middle.from, self->middle.to, .again = number > 0};
-        int digits = number;
-        for (int axis = 0; axis < layer->shape.rank; axis++)
-            if (self->middle.placed[axis].step) {
-                narrow_to_side(&piece, axis, self->middle.placed[axis], digits % SIDES, self->mode);
-                digits /= SIDES;
-            }
+        int64_t digits = number;
+        for (int axis = 0; axis < layer->shape.rank; axis++) {
+            if (!self->middle.placed[axis].step)
+                continue;
+            int64_t after = strip_count(self, axis, false),
+                    strips = strip_count(self, axis, true) + 1 + after;
+            int64_t digit = digits % strips;
+            narrow_to_strip(&piece, axis, self, digit <= after ? digit : after - digit);
+            digits /= strips;
+        }
         if (digits > 0)
             return;
         move_values(call, &piece);

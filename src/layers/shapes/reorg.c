@@ -33,16 +33,16 @@ static bool check_channels(const Layer *layer, const Setup *setup) {
     int stride = ((const Reorg *)layer->state)->stride;
     return layer->shape.sizes[1] % (stride * stride) == 0 ||
            FAIL_AT(setup->error, layer_place(layer, "stride"),
-                   "stride=%d needs a multiple of %d channels, but layer %d gives %s", stride,
-                   stride * stride, layer->inputs[0]->index, shape_text(layer->shape).text);
+                   "stride=%d needs a multiple of %d channels, but %s gives %s", stride, stride * stride,
+                   layer_text(layer->inputs[0]).text, shape_text(layer->shape).text);
 }
 
 static bool check_sides(const Layer *layer, const Setup *setup) {
     int stride = ((const Reorg *)layer->state)->stride;
     return (layer->shape.sizes[2] % stride == 0 && layer->shape.sizes[3] % stride == 0) ||
            FAIL_AT(setup->error, layer_place(layer, "stride"),
-                   "stride=%d does not divide the height and width of layer %d (%s); pad it first", stride,
-                   layer->inputs[0]->index, shape_text(layer->shape).text);
+                   "stride=%d does not divide the height and width of %s (%s); pad it first", stride,
+                   layer_text(layer->inputs[0]).text, shape_text(layer->shape).text);
 }
 
 /* Both of these have the axes: sample, channel, block's row, row within it, block's column, column within it.
@@ -64,7 +64,7 @@ static bool set_up_depth_to_space(Layer *layer, const Setup *setup) {
     int64_t side = self->stride;
     View sizes = {4,
                   {deep.sizes[0], deep.sizes[1] / (side * side), deep.sizes[2] * side, deep.sizes[3] * side}};
-    if (!layer_check_rank(layer, setup, 4, 4) || !check_channels(layer, setup) ||
+    if (!layer_check_image(layer, setup, 0) || !check_channels(layer, setup) ||
         !layer_take_sizes(layer, setup, sizes))
         return false;
     self->move = (Move){deep_view(deep, self->stride, self->mode), wide_view(layer->shape, self->stride)};
@@ -79,7 +79,7 @@ static bool set_up_reorg3d(Layer *layer, const Setup *setup) {
     int64_t side = self->stride;
     View sizes = {4,
                   {wide.sizes[0], wide.sizes[1] * side * side, wide.sizes[2] / side, wide.sizes[3] / side}};
-    if (!layer_check_rank(layer, setup, 4, 4) || !check_sides(layer, setup) ||
+    if (!layer_check_image(layer, setup, 0) || !check_sides(layer, setup) ||
         !layer_take_sizes(layer, setup, sizes))
         return false;
     self->move = (Move){wide_view(wide, self->stride), deep_view(layer->shape, self->stride, self->mode)};
@@ -93,7 +93,7 @@ static bool set_up_reorg(Layer *layer, const Setup *setup) {
         return layer_expand(layer, setup, "[reshape] shape=-1 [pad] after=%d", self->extra);
     if (self->reverse || self->stride == 1)
         return set_up_depth_to_space(layer, setup);
-    if (!layer_check_rank(layer, setup, 4, 4) || !check_channels(layer, setup) || !check_sides(layer, setup))
+    if (!layer_check_image(layer, setup, 0) || !check_channels(layer, setup) || !check_sides(layer, setup))
         return false;
     int side = self->stride, height = layer->shape.sizes[2], width = layer->shape.sizes[3];
     return layer_expand(layer, setup, "[reshape] shape=-1,%d,%d [reorg3d] stride=%d [reshape] shape=-1,%d,%d",

@@ -1,5 +1,5 @@
 /* The same values under other sizes. */
-#include "layers/shapes/sizes.h"
+#include "layers/layer.h"
 
 typedef struct {
     Numbers shape, squeeze, unsqueeze;

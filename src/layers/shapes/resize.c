@@ -1,5 +1,5 @@
 /* Gives an image another height and width. The modes differ only in the taps that they put in a table. */
-#include "layers/shapes/sizes.h"
+#include "layers/layer.h"
 
 #include <stdlib.h>
 
@@ -153,12 +153,8 @@ static bool read_sides(Layer *layer, const Setup *setup, int64_t sides[2]) {
     if (self->scale.count > 2)
         return FAIL_AT(setup->error, layer_place(layer, "scale"),
                        "scale= has %d numbers; give 2, or one for both", self->scale.count);
-    if (self->from && !layer_add_constant_input(layer, setup))
+    if (self->from && !(layer_add_constant_input(layer, setup) && layer_check_image(layer, setup, 1)))
         return false;
-    if (self->from && layer->inputs[1]->shape.rank != 4)
-        return FAIL_AT(setup->error, layer_place(layer, "from"),
-                       "from= must be an image, but layer %d gives %s", layer->inputs[1]->index,
-                       shape_text(layer->inputs[1]->shape).text);
     for (int side = 0; side < 2; side++)
         if (self->from)
             sides[side] = layer->inputs[1]->shape.sizes[2 + side];

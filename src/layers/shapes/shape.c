@@ -1,6 +1,5 @@
 /* Sizes as values. They are known once the net is planned, so a step only copies them. */
 #include "layers/copying.h"
-#include "layers/shapes/sizes.h"
 
 typedef struct {
     int filters;
@@ -37,8 +36,7 @@ static bool set_up_shape(Layer *layer, const Setup *setup) {
 static bool set_up_conv_shape(Layer *layer, const Setup *setup) {
     const Measure *self = layer->state;
     int64_t taps[] = {1, 1}, strides[] = {1, 1}, padding[] = {0, 0};
-    if (!layer_check_rank(layer, setup, 4, 4) ||
-        !layer_read_list(layer, setup, "size", &self->size, 2, taps) ||
+    if (!layer_check_image(layer, setup, 0) || !layer_read_list(layer, setup, "size", &self->size, 2, taps) ||
         !layer_read_list(layer, setup, "stride", &self->stride, 2, strides) ||
         !layer_read_list(layer, setup, "padding", &self->padding, 2, padding))
         return false;

@@ -1,5 +1,4 @@
-/* Makes a sample of each phase of a grid of blocks, and back. Between the two, a convolution acts as a
- * dilated one. */
+/* Makes a sample of each phase of a grid of blocks, and back. A convolution between the two is dilated. */
 #include "layers/shapes/moving.h"
 
 #include <string.h>
@@ -33,7 +32,7 @@ static const Option batch_to_space_options[] = {
 
 static bool read_phases(const Layer *layer, const Setup *setup) {
     Phases *self = layer->state;
-    return layer_check_rank(layer, setup, 4, 4) &&
+    return layer_check_image(layer, setup, 0) &&
            layer_read_list(layer, setup, "stride", &self->stride, 2, self->strides) &&
            layer_read_list(layer, setup, "before", &self->before, 2, self->starts) &&
            layer_read_list(layer, setup, "after", self->after.count ? &self->after : &self->before, 2,
@@ -66,8 +65,8 @@ static bool set_up_batch_to_space(Layer *layer, const Setup *setup) {
     if (sizes.sizes[0] % phases != 0)
         return FAIL_AT(
             setup->error, layer_place(layer, "stride"),
-            "this stride needs a multiple of %d on axis 0, as [space_to_batch] gives, but there are %d",
-            phases, shape_batch(layer->shape));
+            "this stride needs a multiple of %d on axis 0, as [space_to_batch] gives, but there are %d%s",
+            phases, shape_batch(layer->shape), setup->batch == 1 ? "; " SINGLE_SAMPLE_RULE : "");
     sizes.sizes[0] /= phases;
     for (int side = 0; side < 2; side++)
         sizes.sizes[2 + side] =

@@ -16,16 +16,16 @@ static const Option options[] = {
 static bool setup(Layer *layer, const Setup *setup) {
     Stack *self = layer->state;
     Shape first = layer->shape;
-    if (!layer_add_inputs(layer, setup, "from") ||
+    if (!layer_add_inputs(layer, setup, "from", 0, MAX_INPUTS) ||
         !layer_read_axis(layer, setup, "axis", self->axis, first.rank + 1, &self->new_axis))
         return false;
     for (int index = 1; index < layer->input_count; index++) {
         const Layer *input = layer->inputs[index];
         if (!shape_same_sizes(input->shape, first))
             return FAIL_AT(setup->error, layer_place(layer, "from"),
-                           "cannot stack layer %d (a batch of %d x %s) on a batch of %d x %s; [route] joins "
+                           "cannot stack %s (a batch of %d x %s) on a batch of %d x %s; [route] joins "
                            "unequal sizes",
-                           input->index, shape_batch(input->shape), shape_text(input->shape).text,
+                           layer_text(input).text, shape_batch(input->shape), shape_text(input->shape).text,
                            shape_batch(first), shape_text(first).text);
     }
     return layer_take_sizes(layer, setup, view_insert(view_of(first), self->new_axis, layer->input_count));

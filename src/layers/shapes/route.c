@@ -1,4 +1,5 @@
 /* Brings earlier layers' outputs forward, joined along an axis. */
+#include "layers/copying.h"
 #include "layers/shapes/moving.h"
 
 typedef struct {
@@ -45,19 +46,19 @@ static bool check_input(const Layer *layer, const Layer *input, int64_t batch, E
     const Layer *first = layer->inputs[0];
     if (self->joined != 0 && shape_batch(input->shape) != batch && shape_batch(input->shape) != 1)
         return FAIL_AT(error, layer_place(layer, "layers"),
-                       "cannot join layer %d to the others, as their batches differ: %d and %d", input->index,
-                       shape_batch(input->shape), (int)batch);
+                       "cannot join %s to the others, as their batches differ: %d and %d",
+                       layer_text(input).text, shape_batch(input->shape), (int)batch);
     if (!sizes_agree(first->shape, input->shape, self->joined))
         return FAIL_AT(error, layer_place(layer, "layers"),
-                       "cannot join layer %d (%s) and layer %d (%s), whose sizes differ off axis %d; %s",
-                       first->index, shape_text(first->shape).text, input->index,
+                       "cannot join %s (%s) and %s (%s), whose sizes differ off axis %d; %s",
+                       layer_text(first).text, shape_text(first->shape).text, layer_text(input).text,
                        shape_text(input->shape).text, self->joined,
                        first->shape.rank == 4 ? "choose a width and height that the net's strides divide"
                                               : "choose another axis=");
     if (input->shape.sizes[self->joined] % self->groups != 0)
         return FAIL_AT(error, layer_place(layer, "groups"),
-                       "groups=%d does not divide %d, the size of layer %d on axis %d", self->groups,
-                       input->shape.sizes[self->joined], input->index, self->joined);
+                       "groups=%d does not divide %d, the size of %s on axis %d", self->groups,
+                       input->shape.sizes[self->joined], layer_text(input).text, self->joined);
     return true;
 }
 
@@ -73,7 +74,7 @@ static bool setup(Layer *layer, const Setup *setup) {
     if (self->group_id >= self->groups)
         return FAIL_AT(setup->error, layer_place(layer, "group_id"), "group_id=%d must be below groups=%d",
                        self->group_id, self->groups);
-    if (!layer_add_inputs(layer, setup, "layers"))
+    if (!layer_add_inputs(layer, setup, "layers", 1, MAX_INPUTS))
         return false;
     layer->shape = layer->inputs[0]->shape;
     layer->is_identity = layer->input_count == 1 && self->groups == 1;

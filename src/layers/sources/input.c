@@ -1,5 +1,5 @@
 /* A tensor that the net's user fills in. The first one is described by [net]. */
-#include "layers/input.h"
+#include "layers/sources/input.h"
 
 #include "layers/layer.h"
 

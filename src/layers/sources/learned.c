@@ -1,4 +1,5 @@
 /* [parameter]: a learned tensor, such as position embeddings. Its batch is 1, for broadcasting. */
+#include "layers/copying.h"
 #include "layers/list.h"
 
 #include <float.h>

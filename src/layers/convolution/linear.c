@@ -1,5 +1,6 @@
 /* Multiplies the last axis by a learned matrix: a convolution with one pixel for each row. */
-#include "layers/convolving.h"
+#include "layers/convolution/convolving.h"
+#include "layers/convolution/window_keys.h"
 
 typedef struct {
     ConvolutionShape shape;
@@ -18,9 +19,8 @@ static bool setup(Layer *layer, const Setup *setup) {
     Linear *self = layer->state;
     layer_arrange_input(layer, setup, 0, false);
     Shape input = layer->inputs[0]->shape;
-    if (input.rank < 2)
-        return FAIL_AT(setup->error, layer->section->place,
-                       "[linear] needs an axis besides the batch; reshape its input first");
+    if (!layer_check_rank(layer, setup, 2, MAX_RANK, "an axis of features"))
+        return false;
     int inputs = shape_channels(input);
     int outputs = self->output ? self->output : inputs;
     Slide single = slide_over(1, 1, 1, 1, 0);

@@ -4,7 +4,8 @@
  * pixels.
  */
 #include "base/numbers.h"
-#include "layers/resampling.h"
+#include "layers/copying.h"
+#include "layers/pooling/resampling.h"
 
 typedef struct {
     const char *from;
@@ -39,11 +40,10 @@ static bool arrange_inputs(Layer *layer, const Setup *setup) {
         equal &= shape_same_sizes(input, layer->shape);
         bool fits = (input.rank == 2 || input.rank == 4) && shape_batch(input) == shape_batch(layer->shape);
         if (!fits && !shape_same_sizes(input, layer->shape))
-            return FAIL_AT(
-                setup->error, layer_place(layer, "from"),
-                "cannot add layer %d (a batch of %d x %s) to a batch of %d x %s; [eltwise] broadcasts",
-                layer->inputs[index]->index, shape_batch(input), shape_text(input).text,
-                shape_batch(layer->shape), shape_text(layer->shape).text);
+            return FAIL_AT(setup->error, layer_place(layer, "from"),
+                           "cannot add %s (a batch of %d x %s) to a batch of %d x %s; [eltwise] broadcasts",
+                           layer_text(layer->inputs[index]).text, shape_batch(input), shape_text(input).text,
+                           shape_batch(layer->shape), shape_text(layer->shape).text);
     }
     for (int index = 0; index < layer->input_count; index++)
         if (equal)
@@ -55,7 +55,7 @@ static bool arrange_inputs(Layer *layer, const Setup *setup) {
 }
 
 static bool setup(Layer *layer, const Setup *setup) {
-    if (!layer_add_inputs(layer, setup, "from") || !arrange_inputs(layer, setup))
+    if (!layer_add_inputs(layer, setup, "from", 1, MAX_INPUTS) || !arrange_inputs(layer, setup))
         return false;
     layer->is_sum = true;
     for (int index = 1; index < layer->input_count; index++) {
@@ -69,10 +69,10 @@ static bool setup(Layer *layer, const Setup *setup) {
         if (window.y.stride != window.x.stride ||
             taller * (shape_width(input) - shape_width(layer->shape)) < 0)
             return FAIL_AT(setup->error, layer_place(layer, "from"),
-                           "cannot add layer %d (%s) to layer %d (%s); heights and widths must differ by the "
+                           "cannot add %s (%s) to %s (%s); heights and widths must differ by the "
                            "same factor",
-                           layer->inputs[index]->index, shape_text(input).text, layer->inputs[0]->index,
-                           shape_text(layer->shape).text);
+                           layer_text(layer->inputs[index]).text, shape_text(input).text,
+                           layer_text(layer->inputs[0]).text, shape_text(layer->shape).text);
         size_t fitted = (size_t)shape_rows(layer->shape) * (size_t)shape_channels(input) * sizeof(float);
         layer->workspace_bytes = MAX(layer->workspace_bytes, fitted);
     }

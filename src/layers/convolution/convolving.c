@@ -1,4 +1,4 @@
-#include "layers/convolving.h"
+#include "layers/convolution/convolving.h"
 
 #include <math.h>
 

@@ -1,5 +1,6 @@
 /* Averages each channel over the whole image. */
-#include "layers/resampling.h"
+#include "layers/convolution/window_keys.h"
+#include "layers/pooling/resampling.h"
 
 static bool setup(Layer *layer, const Setup *setup) {
     (void)setup;

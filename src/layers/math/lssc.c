@@ -1,5 +1,5 @@
 /* Shows what lssc=1 in [net] does to an activation. The gradient passes as if nothing had changed. */
-#include "layers/layer.h"
+#include "layers/copying.h"
 
 static bool setup(Layer *layer, const Setup *setup) {
     (void)setup;

@@ -16,7 +16,7 @@ static const Option options[] = {
 
 static bool setup(Layer *layer, const Setup *setup) {
     Delay *self = layer->state;
-    if (!layer_check_rank(layer, setup, 2, MAX_RANK))
+    if (!layer_check_rank(layer, setup, 3, MAX_RANK, "frames x features"))
         return false;
     int time = layer->shape.rank - 2, frames = layer->shape.sizes[time];
     int offset = CLAMP(self->offset, -frames, frames);

@@ -1,4 +1,4 @@
-#include "layers/resampling.h"
+#include "layers/pooling/resampling.h"
 
 void resample(const Call *call, const Resampling *resampling, const float *from, float *to, bool adjoint) {
     Pooling job = resampling->pooling;

@@ -1,8 +1,7 @@
 /* [convolutional] slides learned filters over an image, and [deconvolutional] is its adjoint. */
 #include "base/numbers.h"
-#include "layers/convolving.h"
-#include "layers/shapes/sizes.h"
-#include "layers/window_keys.h"
+#include "layers/convolution/convolving.h"
+#include "layers/convolution/window_keys.h"
 
 typedef enum { INIT_RANDOM, INIT_WHITEN } Init;
 

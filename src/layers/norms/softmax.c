@@ -38,13 +38,20 @@ static const Option options[] = {
     END_OPTIONS,
 };
 
+/* Whether one axis holds all of a sample, as the channels do after a global pool. */
+static bool is_a_list(Shape shape) {
+    for (int axis = 1; axis < shape.rank; axis++)
+        if (shape.sizes[axis] == shape_sample_count(shape))
+            return true;
+    return false;
+}
+
 static bool read_axis(Layer *layer, const Setup *setup, int *axis) {
     const SoftmaxLayer *self = layer->state;
     if (self->axis != WHOLE_SAMPLE)
         return layer_read_axis(layer, setup, "axis", self->axis, layer->shape.rank, axis);
-    int count = (int)shape_sample_count(layer->shape);
-    if (count == shape_channels(layer->shape)) {
-        layer->shape = (Shape){2, {shape_batch(layer->shape), count}, false};
+    if (is_a_list(layer->shape)) {
+        layer->shape = (Shape){2, {shape_batch(layer->shape), (int)shape_sample_count(layer->shape)}, false};
     } else if (self->groups > 1 || self->targets == TARGETS_INDICES) {
         layer_arrange_input(layer, setup, 0, false); /* these count positions in darknet's order */
         layer->shape = layer->inputs[0]->shape;
@@ -89,6 +96,7 @@ static bool setup(Layer *layer, const Setup *setup) {
         .samples = shape_batch(shape),
     };
     layer->is_loss = !self->noloss && axis != 0;
+    layer->gives_probabilities = !self->log;
     layer->workspace_bytes = (size_t)runs * sizeof(float);
     if (self->job.indices)
         layer->target_shape = index_shape(shape, axis, self->groups);
@@ -126,6 +134,7 @@ const LayerType softmax_layer = {
     .state_size = sizeof(SoftmaxLayer),
     .is_loss = true,
     .is_plain_if_read = true,
+    .loss_keys = (const char *const[]){"targets", "label_smooth_eps", "reduction", NULL},
     .backward_needs_output = true,
     .setup = setup,
     .forward = forward,

@@ -18,7 +18,7 @@ static const Option options[] = {
 static bool setup(Layer *layer, const Setup *setup) {
     Splice *self = layer->state;
     int count = self->context.count, constant = self->const_component_dim;
-    if (!layer_check_rank(layer, setup, 2, MAX_RANK) ||
+    if (!layer_check_rank(layer, setup, 3, MAX_RANK, "frames x features") ||
         !layer_read_list(layer, setup, "context", &self->context, count, self->offsets))
         return false;
     for (int item = 1; item < count; item++)

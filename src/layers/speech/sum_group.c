@@ -1,42 +1,44 @@
 /* Sums consecutive runs of the last axis, which may differ in length. */
-#include "layers/math/listed.h"
+#include "layers/listed.h"
 
 #include <math.h>
 
 typedef struct {
-    Numbers sizes;
-    const char *from;
+    const char *sizes, *from;
 } SumGroup;
 
 static const Option options[] = {
-    NUMBERS_OPTION(SumGroup, sizes, .min = 1, .help = "the runs' lengths, which add up to the last axis"),
+    TEXT_OPTION(SumGroup, sizes, .help = "the runs' lengths, such as 2,5,1, which add up to the last axis"),
     TEXT_OPTION(SumGroup, from,
                 .help = "in place of sizes, a layer that gives them; runs stop at the end of the axis"),
     END_OPTIONS,
 };
 
-static bool setup(Layer *layer, const Setup *setup) {
-    const SumGroup *self = layer->state;
-    int *last = &layer->shape.sizes[layer->shape.rank - 1];
+static bool check_sizes(const Layer *layer, const Setup *setup, LongList sizes) {
     double total = 0;
     bool whole = true;
-    for (int item = 0; item < self->sizes.count; item++) {
-        total += self->sizes.items[item];
-        whole &= self->sizes.items[item] == floor(self->sizes.items[item]);
+    for (const double *size = sizes.items; size < sizes.items + sizes.count; size++) {
+        total += *size;
+        whole &= *size >= 1 && *size == floor(*size);
     }
-    if (self->sizes.count > 0 && (total != *last || !whole))
-        return FAIL_AT(setup->error, layer_place(layer, "sizes"),
-                       "sizes= adds up to %g, and needs whole numbers that add up to the last axis, %d",
-                       total, *last);
+    int features = shape_channels(layer->shape);
+    return (whole && total == features) ||
+           FAIL_AT(setup->error, layer_place(layer, "sizes"),
+                   "sizes= adds up to %g, and needs positive whole numbers that add up to the last axis, %d",
+                   total, features);
+}
+
+static bool setup(Layer *layer, const Setup *setup) {
+    const SumGroup *self = layer->state;
     layer->flops = (double)shape_count(layer->shape);
     layer_arrange_input(layer, setup, 0, false);
     layer->shape.channels_last = false;
-    layer->backward_needs_inputs = self->sizes.count == 0;
-    return layer_take_list(layer, setup, "sizes", &self->sizes, last);
+    layer->backward_needs_inputs = !self->sizes;
+    return layer_take_list(layer, setup, "sizes", check_sizes, &layer->shape.sizes[layer->shape.rank - 1]);
 }
 
 static void fill_table(const Layer *layer, void *table) {
-    fill_with_list(&((const SumGroup *)layer->state)->sizes, table);
+    fill_with_list(layer, "sizes", table);
 }
 
 static RunSums job_of(const Layer *layer, const Call *call, const float *from, float *to) {

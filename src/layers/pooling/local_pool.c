@@ -1,7 +1,7 @@
 /* [maxpool] and [local_avgpool]: the largest value of each window, or the mean. */
 #include "base/numbers.h"
-#include "layers/resampling.h"
-#include "layers/window_keys.h"
+#include "layers/convolution/window_keys.h"
+#include "layers/pooling/resampling.h"
 
 typedef struct {
     Resampling resampling;

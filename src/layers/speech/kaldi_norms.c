@@ -38,10 +38,8 @@ static const Option batch_options[] = {
 
 static bool cut_into_blocks(Layer *layer, const Setup *setup) {
     KaldiNorm *self = layer->state;
-    if (layer->shape.rank < 2)
-        return FAIL_AT(setup->error, layer->section->place,
-                       "[%s] needs an axis of features, and its input has only the batch; reshape it",
-                       layer->type->name);
+    if (!layer_check_rank(layer, setup, 2, MAX_RANK, "an axis of features"))
+        return false;
     layer_arrange_input(layer, setup, 0, false);
     layer->shape = layer->inputs[0]->shape;
     int features = shape_channels(layer->shape), block = self->block_dim ? self->block_dim : features;
@@ -92,8 +90,8 @@ static bool check_statistics(const Layer *layer, const Setup *setup) {
         Shape shape = layer->inputs[index]->shape;
         if (shape_count(shape) != self->job.columns || shape.rank > 3 || shape_rows(shape) != 1)
             return FAIL_AT(setup->error, layer_place(layer, "from"),
-                           "from= takes single rows of %d values, and layer %d gives a batch of %d x %s",
-                           (int)self->job.columns, layer->inputs[index]->index, shape_batch(shape),
+                           "from= takes single rows of %d values, and %s gives a batch of %d x %s",
+                           (int)self->job.columns, layer_text(layer->inputs[index]).text, shape_batch(shape),
                            shape_text(shape).text);
     }
     return true;
@@ -101,7 +99,7 @@ static bool check_statistics(const Layer *layer, const Setup *setup) {
 
 static bool set_up_batch(Layer *layer, const Setup *setup) {
     KaldiNorm *self = layer->state;
-    if (!cut_into_blocks(layer, setup) || !layer_add_inputs(layer, setup, "from") ||
+    if (!cut_into_blocks(layer, setup) || !layer_add_inputs(layer, setup, "from", 0, MAX_INPUTS) ||
         !check_statistics(layer, setup))
         return false;
     if (self->test_mode)

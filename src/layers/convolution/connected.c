@@ -1,5 +1,6 @@
 /* Multiplies each whole sample by a learned matrix: a convolution over a single pixel. */
-#include "layers/convolving.h"
+#include "layers/convolution/convolving.h"
+#include "layers/convolution/window_keys.h"
 
 typedef struct {
     ConvolutionShape shape;

@@ -1,10 +1,7 @@
 /* Kaldi's statistics pooling: the means, and perhaps the deviations, of listed windows of frames. */
-#include "base/memory.h"
-#include "base/text.h"
-#include "layers/layer.h"
+#include "layers/listed.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { MAX_TIME = 1 << 24 };
 
@@ -18,7 +15,6 @@ typedef struct {
     bool leaves_gaps;
 } ExtractPooling;
 
-/* The lists are text, because a model's can be longer than Numbers. */
 static const Option options[] = {
     TEXT_OPTION(ExtractPooling, input_time_range, .fallback_help = "from 0",
                 .help = "the times of the first input frame and the last"),
@@ -51,37 +47,29 @@ static const char *const keys[] = {"input_time_range", "input_indexes",  "forwar
 typedef struct {
     const Layer *layer;
     Error *error;
-    double *items[LISTS];
-    int lengths[LISTS];
+    LongList all[LISTS];
 } Lists;
 
 #define REFUSE(lists, name, format, ...) \
     FAIL_AT((lists)->error, layer_place((lists)->layer, keys[name]), "%s= " format, keys[name], __VA_ARGS__)
 
 static double item_or(const Lists *lists, ListName name, int index, double usual) {
-    return index < lists->lengths[name] ? lists->items[name][index] : usual;
+    return index < lists->all[name].count ? lists->all[name].items[index] : usual;
 }
 
 static bool read_list(Lists *lists, ListName name) {
-    const Entry *entry = section_find(lists->layer->section, keys[name]);
-    char *text = format_text("%s", entry ? entry->value : "");
-    bool valid = true;
-    for (char *rest = text; valid && rest && *rest;) {
-        const char *word = strsep(&rest, ",");
-        double number = 0;
-        valid = text_to_number(word, &number) && fabs(number) <= MAX_TIME &&
-                (name == COUNTS ? number >= FLT_MIN : number == floor(number));
-        if (!valid)
-            (void)REFUSE(lists, name, "has '%.40s', and takes %s numbers up to %d", word,
-                         name == COUNTS ? "positive" : "whole", MAX_TIME);
-        APPEND(lists->items[name], lists->lengths[name], number);
-    }
-    free(text);
-    return valid;
+    LongList *list = &lists->all[name];
+    if (!layer_read_long_list(lists->layer, keys[name], list, lists->error))
+        return false;
+    for (const double *item = list->items; item && item < list->items + list->count; item++)
+        if (fabs(*item) > MAX_TIME || (name == COUNTS ? *item < FLT_MIN : *item != floor(*item)))
+            return REFUSE(lists, name, "has %g, and takes %s numbers up to %d", *item,
+                          name == COUNTS ? "positive" : "whole", MAX_TIME);
+    return true;
 }
 
 static int window_count(const Lists *lists) {
-    return MAX(lists->lengths[BOUNDS] / 2, 1);
+    return MAX(lists->all[BOUNDS].count / 2, 1);
 }
 
 static bool read_lists(Lists *lists) {
@@ -89,17 +77,17 @@ static bool read_lists(Lists *lists) {
         if (!read_list(lists, name))
             return false;
     int windows = window_count(lists);
-    const int lengths[LISTS] = {2, lists->lengths[TIMES], 2 * windows, windows, windows, 2};
+    const int lengths[LISTS] = {2, lists->all[TIMES].count, 2 * windows, windows, windows, 2};
     for (ListName name = 0; name < LISTS; name++)
-        if (lists->lengths[name] != 0 && lists->lengths[name] != lengths[name])
-            return REFUSE(lists, name, "has %d numbers, and needs %d", lists->lengths[name], lengths[name]);
+        if (lists->all[name].count != 0 && lists->all[name].count != lengths[name])
+            return REFUSE(lists, name, "has %d numbers, and needs %d", lists->all[name].count, lengths[name]);
     return true;
 }
 
 /* ---- The table: the windows, and then the list of frames. Without one, these only check and measure ---- */
 
 static int listed_frames(const Lists *lists, const FramePooling *job) {
-    return lists->lengths[TIMES] ? lists->lengths[TIMES] : job->input_frames;
+    return lists->all[TIMES].count ? lists->all[TIMES].count : job->input_frames;
 }
 
 static bool list_frames(const Lists *lists, const FramePooling *job, int32_t *frames) {
@@ -160,7 +148,7 @@ static bool make_table(const Layer *layer, FrameWindow *table, size_t *bytes, Er
     *bytes = (size_t)self->job.window_count * sizeof *table +
              (size_t)listed_frames(&lists, &self->job) * sizeof(int32_t);
     for (ListName name = 0; name < LISTS; name++)
-        free(lists.items[name]);
+        free(lists.all[name].items);
     return made;
 }
 
@@ -174,10 +162,8 @@ static void fill_table(const Layer *layer, void *table) {
 
 static bool setup(Layer *layer, const Setup *setup) {
     ExtractPooling *self = layer->state;
-    if (layer->shape.rank < 3)
-        return FAIL_AT(setup->error, layer->section->place,
-                       "[extract_pooling] takes frames x features, but layer %d gives %s; reshape it first",
-                       layer->inputs[0]->index, shape_text(layer->shape).text);
+    if (!layer_check_rank(layer, setup, 3, MAX_RANK, "frames x features"))
+        return false;
     layer_arrange_input(layer, setup, 0, false);
     layer->shape = layer->inputs[0]->shape;
     int *frames = &layer->shape.sizes[layer->shape.rank - 2], *features = frames + 1;

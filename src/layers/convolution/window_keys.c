@@ -1,4 +1,4 @@
-#include "layers/window_keys.h"
+#include "layers/convolution/window_keys.h"
 
 #include "base/numbers.h"
 
@@ -86,4 +86,9 @@ bool window_check_fit(const Layer *layer, const Setup *setup, Window window, con
                    "%s=%d%s does not fit this layer's %s input; use %s, or a larger width and height", key,
                    slide.taps, slide.dilation > 1 ? " with its dilation" : "",
                    shape_text(layer->inputs[0]->shape).text, remedy);
+}
+
+Slide slide_over(int inputs, int taps, int stride, int dilation, int padding) {
+    int room = inputs + padding - (taps - 1) * dilation - 1;
+    return (Slide){inputs, room < 0 ? 0 : room / stride + 1, taps, stride, dilation, padding / 2};
 }

@@ -1,5 +1,5 @@
 /* Makes up for the frames that a [splice] uses up. */
-#include "layers/shapes/sizes.h"
+#include "layers/layer.h"
 
 typedef struct {
     int left_context, right_context;
@@ -13,7 +13,7 @@ static const Option options[] = {
 
 static bool setup(Layer *layer, const Setup *setup) {
     const PadContext *self = layer->state;
-    return layer_check_rank(layer, setup, 2, MAX_RANK) &&
+    return layer_check_rank(layer, setup, 3, MAX_RANK, "frames x features") &&
            layer_expand(layer, setup, "[pad] axes=-2 before=%d after=%d mode=edge", self->left_context,
                         self->right_context);
 }

@@ -56,6 +56,8 @@ bool keys_pad_same(const WindowKeys *keys);
 /* `same` is the total for auto_pad to share out. */
 Padding keys_padding(const WindowKeys *keys, Direction direction, int same);
 
+/* One axis of a window. It has no outputs when the kernel does not fit. `padding` is both sides' total. */
+Slide slide_over(int inputs, int taps, int stride, int dilation, int padding);
 /* From a window's first tap to its last. */
 int slide_span(Slide slide);
 /* The total that gives inputs / stride outputs, rounded up. */
