@@ -29,7 +29,7 @@ test_attention_that_does_not_fit_is_refused() {
     expect_refusal "[attention] heads=3" "9 equal heads"
     expect_refusal "[attention] heads=2 key_heads=5" "2 heads cannot share 5"
     expect_refusal "[attention] mask=flat" "which are 1x7x7"
-    expect_refusal "[attention] mask=flat,flat" "mask= takes at most 1 layer"
+    expect_refusal "[attention] mask=flat,flat" "at most 1 layer in mask="
     expect_refusal "[self_attention] heads=5" "12 features do not make 5"
     expect_refusal "[self_attention] heads=16777216 head_size=16777216" "inside this [self_attention]"
 }
