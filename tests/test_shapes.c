@@ -59,6 +59,7 @@ static const char *const REFUSALS[][2] = {
     {IMAGE "[reduce] op=sum\n[unstack] axis=0", "no axis at all"},
     {IMAGE "[gather] indices=0,6 axis=1", "has 6, which is outside axis 1; use -6 to 5"},
     {"[net] shape=7 indices=100\n[embedding] count=99 output=2", "which has indices=100"},
+    {SEQUENCE "[gru] layers=17 states=1", "at most 16 levels"},
     {SEQUENCE "[lstm] last=1 states=1", "remove one"},
     {IMAGE "[gather]", "either from= or indices="},
     {IMAGE "[gather] from=input per_sample=1", "other than 0"},

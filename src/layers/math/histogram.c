@@ -1,5 +1,5 @@
 /* Counts the values of a whole tensor, batch included, into bins; or gives their statistics. */
-#include "layers/listed.h"
+#include "layers/long_lists.h"
 #include "layers/math/mapping.h"
 
 #include <float.h>

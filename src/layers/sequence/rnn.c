@@ -74,6 +74,9 @@ static int parts_of_a_level(const Rnn *stack) {
 
 static bool expand_levels(Layer *layer, const Setup *setup) {
     const Rnn *self = layer->state;
+    if (self->states && self->layers > MAX_INPUTS)
+        return FAIL_AT(setup->error, layer_place(layer, "layers"), "states=1 allows at most %d levels",
+                       MAX_INPUTS);
     static const char *const starts[] = {"", "", " from=input1", " from=input1,input2"};
     char own_key[32] = "";
     if (self->projection)

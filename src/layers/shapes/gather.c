@@ -1,5 +1,5 @@
 /* Picks positions of an axis by index, as ONNX's Gather does. */
-#include "layers/listed.h"
+#include "layers/long_lists.h"
 
 typedef struct {
     const char *from, *indices;

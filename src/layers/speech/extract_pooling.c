@@ -1,5 +1,5 @@
 /* Kaldi's statistics pooling: the means, and perhaps the deviations, of listed windows of frames. */
-#include "layers/listed.h"
+#include "layers/long_lists.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* Sums consecutive runs of the last axis, which may differ in length. */
-#include "layers/listed.h"
+#include "layers/long_lists.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "layers/listed.h"
+#include "layers/long_lists.h"
 
 #include "base/memory.h"
 #include "base/text.h"
