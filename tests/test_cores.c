@@ -64,6 +64,18 @@ static void the_tightest_quota_counts(void **state) {
     assert_true(isinf(cgroup_cpu_quota(scratch_path("no proc"))));
 }
 
+static void a_jobs_own_memory_limit_counts(void **state) {
+    (void)state;
+    scratch_text("v2/proc/self/cgroup", "0::/jobs/7\n");
+    scratch_text("v2/sys/fs/cgroup/jobs/memory.max", "2000\n");
+    scratch_text("v2/sys/fs/cgroup/jobs/7/memory.max", "max\n");
+    assert_true(cgroup_memory_limit(scratch_path("v2")) == 2000);
+    scratch_text("v1/proc/self/cgroup", "3:cpu:/other\n2:memory:/jobs/7\n");
+    scratch_text("v1/sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+    scratch_text("v1/sys/fs/cgroup/memory/jobs/7/memory.limit_in_bytes", "3000\n");
+    assert_true(cgroup_memory_limit(scratch_path("v1")) == 3000);
+}
+
 static void affinity_limits_the_cores(void **state) {
     (void)state;
     cpu_set_t one;
@@ -76,6 +88,7 @@ static void affinity_limits_the_cores(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_tightest_quota_counts),
+        cmocka_unit_test(a_jobs_own_memory_limit_counts),
         cmocka_unit_test(affinity_limits_the_cores),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

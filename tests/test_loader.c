@@ -353,7 +353,7 @@ static void impossible_requests_are_refused(void **state) {
     static const char *const cases[][3] = {
         {"floats", "min_crop=4 max_crop=3", "test.cfg:2: min_crop=4 is more than"},
         {"floats", "shift=2", "out of sight"},
-        {"floats", "exposure=2", "only uint8 pictures"},
+        {"floats", "angle=10", "only uint8 pictures"},
         {"lonely", "", "only the class 'cat'"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {

@@ -41,28 +41,39 @@ static double group_quota(const char *folder, bool version2) {
     return quota > 0 && period > 0 ? quota / period : INFINITY;
 }
 
+static double group_memory(const char *folder, bool version2) {
+    double bytes = 0;
+    double unused = 0;
+    read_numbers(folder, version2 ? "memory.max" : "memory.limit_in_bytes", &bytes, &unused);
+    return bytes > 0 ? bytes : INFINITY;
+}
+
+typedef double GroupLimit(const char *folder, bool version2);
+
 /* Walking up also finds a container's group, which is mounted at the top while its path is the host's. */
-static double tightest_quota(const char *root, const char *controllers, const char *group) {
+static double tightest_above(const char *root, const char *controllers, const char *group,
+                             GroupLimit *limit) {
     char *folder = format_text("%s/sys/fs/cgroup/%s%s", root, controllers, group);
     char *below_mount = folder + strlen(folder) - strlen(group);
     bool version2 = !*controllers;
-    double tightest = group_quota(folder, version2);
+    double tightest = limit(folder, version2);
     for (char *slash = strrchr(below_mount, '/'); slash; slash = strrchr(below_mount, '/')) {
         *slash = 0;
-        tightest = fmin(tightest, group_quota(folder, version2));
+        tightest = fmin(tightest, limit(folder, version2));
     }
     free(folder);
     return tightest;
 }
 
-static bool includes_cpu(const char *controllers) {
-    char *list = format_text(",%s,", controllers);
-    bool found = strstr(list, ",cpu,") != NULL;
+static bool includes(const char *controllers, const char *controller) {
+    char *list = format_text(",%s,", controllers), *item = format_text(",%s,", controller);
+    bool found = strstr(list, item) != NULL;
+    free(item);
     free(list);
     return found;
 }
 
-double cgroup_cpu_quota(const char *root) {
+static double tightest_limit(const char *root, const char *controller, GroupLimit *limit) {
     Text text;
     double tightest = INFINITY;
     if (!load_from(&text, root, "proc/self/cgroup"))
@@ -71,11 +82,19 @@ double cgroup_cpu_quota(const char *root) {
     for (char *line = text_next_line(&text); line; line = text_next_line(&text)) {
         strsep(&line, ":");
         const char *controllers = strsep(&line, ":");
-        if (line && (!*controllers || includes_cpu(controllers)))
-            tightest = fmin(tightest, tightest_quota(root, controllers, line));
+        if (line && (!*controllers || includes(controllers, controller)))
+            tightest = fmin(tightest, tightest_above(root, controllers, line, limit));
     }
     text_close(&text);
     return tightest;
+}
+
+double cgroup_cpu_quota(const char *root) {
+    return tightest_limit(root, "cpu", group_quota);
+}
+
+double cgroup_memory_limit(const char *root) {
+    return tightest_limit(root, "memory", group_memory);
 }
 
 int usable_cores(void) {
@@ -86,13 +105,5 @@ int usable_cores(void) {
 }
 
 double usable_memory(void) {
-    double bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)getpagesize();
-    static const char *const limit_files[] = {"memory.max", "memory/memory.limit_in_bytes"};
-    for (int i = 0; i < COUNT_OF(limit_files); i++) {
-        double limit = 0;
-        double unused = 0;
-        read_numbers("/sys/fs/cgroup", limit_files[i], &limit, &unused);
-        bytes = limit > 0 ? fmin(bytes, limit) : bytes;
-    }
-    return bytes;
+    return fmin((double)sysconf(_SC_PHYS_PAGES) * (double)getpagesize(), cgroup_memory_limit(""));
 }

@@ -6,6 +6,8 @@ int usable_cores(void);
 
 /* The tightest quota of its cgroup and those above, in cores, or infinity. `root` stands for "/". */
 double cgroup_cpu_quota(const char *root);
+/* The same for memory, in bytes. */
+double cgroup_memory_limit(const char *root);
 
-/* The machine's memory in bytes, or the container's limit if that is less. */
+/* The machine's memory in bytes, or that limit if that is less. */
 double usable_memory(void);

@@ -6,27 +6,32 @@
 
 static void (*notice_handler)(const char *message);
 
-void error_set(Error *error, Place place, const char *format, ...) {
-    Error next = {""};
+__attribute__((format(printf, 2, 0))) static Error compose(Place place, const char *format,
+                                                           va_list arguments) {
+    Error text = {""};
     if (place.file && place.line > 0)
-        snprintf(next.message, sizeof next.message, "%s:%d: ", place.file, place.line);
+        snprintf(text.message, sizeof text.message, "%s:%d: ", place.file, place.line);
     else if (place.file)
-        snprintf(next.message, sizeof next.message, "%s: ", place.file);
-    size_t used = strlen(next.message);
+        snprintf(text.message, sizeof text.message, "%s: ", place.file);
+    size_t used = strlen(text.message);
+    vsnprintf(text.message + used, sizeof text.message - used, format, arguments);
+    return text;
+}
+
+void error_set(Error *error, Place place, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(next.message + used, sizeof next.message - used, format, arguments);
+    Error next = compose(place, format, arguments);
     va_end(arguments);
     *error = next;
 }
 
-void notice(const char *format, ...) {
+void notice_at(Place place, const char *format, ...) {
     if (!notice_handler)
         return;
-    Error text;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text.message, sizeof text.message, format, arguments);
+    Error text = compose(place, format, arguments);
     va_end(arguments);
     notice_handler(text.message);
 }

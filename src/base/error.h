@@ -24,5 +24,6 @@ PRINTF_LIKE(3) void error_set(Error *error, Place place, const char *format, ...
 #define FAIL(error, ...) FAIL_AT(error, (Place){0}, __VA_ARGS__)
 
 /* Tells the user something that does not stop the job. Notices are dropped until a handler is set. */
-PRINTF_LIKE(1) void notice(const char *format, ...);
+PRINTF_LIKE(2) void notice_at(Place place, const char *format, ...);
+#define notice(...) notice_at((Place){0}, __VA_ARGS__)
 void notice_set_handler(void (*handler)(const char *message));

@@ -32,6 +32,22 @@ static int edit_distance(const char *a, int a_length, const char *b, int b_lengt
     return edits[a_length][b_length];
 }
 
+/* As lr stands for learning_rate. */
+static bool are_initials(const char *letters, const char *name) {
+    for (const char *word = name; same_letter(*letters, *word) && *letters; letters++, word++) {
+        word = strchr(word, '_');
+        if (!word)
+            return !letters[1] && strchr(name, '_');
+    }
+    return false;
+}
+
+/* As weight_decay ends in decay. */
+static bool ends_in_word(const char *name, const char *word) {
+    const char *last = strrchr(name, '_');
+    return last && strcasecmp(last + 1, word) == 0;
+}
+
 void suggestion_offer(Suggestion *suggestion, const char *candidate) {
     int typed_length = (int)strnlen(suggestion->typed, LONGEST_NAME + 1);
     int length = (int)strnlen(candidate, LONGEST_NAME + 1);
@@ -40,7 +56,8 @@ void suggestion_offer(Suggestion *suggestion, const char *candidate) {
     int distance = edit_distance(suggestion->typed, typed_length, candidate, length);
     int shorter = MIN(typed_length, length);
     bool abbreviates = shorter >= 4 && strncasecmp(suggestion->typed, candidate, (size_t)shorter) == 0;
-    bool close = abbreviates || 3 * distance <= MAX(typed_length, length);
+    bool close = abbreviates || are_initials(suggestion->typed, candidate) ||
+                 ends_in_word(suggestion->typed, candidate) || 3 * distance <= MAX(typed_length, length);
     if (close && (!suggestion->best || distance < suggestion->distance)) {
         suggestion->best = candidate;
         suggestion->distance = distance;

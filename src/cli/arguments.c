@@ -55,12 +55,6 @@ static bool add_flags(FlagList *flags, const Option *table, void *target, Error 
     return !table || options_read(&nothing_given, table, target, error);
 }
 
-static void offer_keys(Suggestion *suggestion, const Option *const *tables) {
-    for (; *tables; tables++)
-        for (const Option *option = *tables; option->key; option++)
-            suggestion_offer(suggestion, option->key);
-}
-
 static bool refuse_flag(const Command *command, const FlagList *flags, const char *word, Error *error) {
     if (optopt >= FIRST_FLAG)
         return FAIL(error, "--%s takes no value", flags->options[optopt - FIRST_FLAG]->key);
@@ -69,7 +63,7 @@ static bool refuse_flag(const Command *command, const FlagList *flags, const cha
     for (int i = 0; i < flags->count; i++)
         suggestion_offer(&flag, flags->options[i]->key);
     if (command && command->takes_overrides)
-        offer_keys(&key, net_section_tables);
+        options_find(net_section_tables, &key);
     if (key.best && (!flag.best || key.distance < flag.distance))
         error_set(error, (Place){0}, "unknown flag '%s'; to set the cfg's key, write %s=VALUE", name,
                   key.best);
@@ -126,7 +120,8 @@ static bool check_operand_count(const Arguments *arguments, Error *error) {
     if (invocation->operand_count < command->min_operands)
         return FAIL(error, "%s needs more arguments", command->name);
     if (invocation->operand_count > command->max_operands)
-        return FAIL(error, "unexpected argument '%s'", invocation->operands[command->max_operands]);
+        return FAIL(error, "unexpected argument '%s'%s", invocation->operands[command->max_operands],
+                    command->takes_overrides ? "; a setting is written key=value, with no spaces" : "");
     return true;
 }
 

@@ -10,9 +10,49 @@
 
 #include <string.h>
 
+/* The rest of darknet's [net] keys. */
+static const Option darknet_options[] = {
+    UNUSED_OPTION(seen),
+    UNUSED_OPTION(max_epochs),
+    UNUSED_OPTION(try_fix_nan),
+    UNUSED_OPTION(loss_scale),
+    UNUSED_OPTION(optimized_memory),
+    UNUSED_OPTION(workspace_size_limit_MB),
+    UNUSED_OPTION(use_cuda_graph),
+    UNUSED_OPTION(max_chart_loss),
+    UNUSED_OPTION(show_receptive_field),
+    UNUSED_OPTION(notruth),
+    UNUSED_OPTION(resize_step),
+    UNUSED_OPTION(dynamic_minibatch),
+    UNUSED_OPTION(mosaic_bound),
+    UNUSED_OPTION(augment_speed),
+    UNUSED_OPTION(sequential_subdivisions),
+    UNUSED_OPTION(seq_scales),
+    UNUSED_OPTION(contrastive_jit_flip),
+    UNUSED_OPTION(contrastive_color),
+    UNUSED_OPTION(num_sigmas_reject_badlabels),
+    OFF_OPTION(time_steps, 1),
+    OFF_OPTION(blur, 0),
+    OFF_OPTION(gaussian_noise, 0),
+    OFF_OPTION(track, 0),
+    OFF_OPTION(contrastive, 0),
+    OFF_OPTION(unsupervised, 0),
+    OFF_OPTION(attention, 0),
+    OFF_OPTION(adversarial_lr, 0),
+    OFF_OPTION(weights_reject_freq, 0),
+    OFF_OPTION(equidistant_point, 0),
+    OFF_OPTION(badlabels_rejection_percentage, 0),
+    OFF_OPTION(random, 0),
+    OFF_OPTION(center, 0),
+    OFF_OPTION(clip, 0),
+    OFF_OPTION(min_ratio, 1),
+    OFF_OPTION(max_ratio, 2),
+    END_OPTIONS,
+};
+
 const Option *const net_section_tables[] = {
-    net_options,  model_options,        preprocessing_options, train_options,
-    data_options, augmentation_options, plan_options,          NULL,
+    net_options,          model_options, preprocessing_options, train_options, data_options,
+    augmentation_options, plan_options,  darknet_options,       NULL,
 };
 
 bool apply_overrides(Config *config, const Invocation *invocation, Error *error) {
@@ -23,7 +63,7 @@ bool apply_overrides(Config *config, const Invocation *invocation, Error *error)
 }
 
 /* The name decides where it can, so that a damaged file is refused as what it was meant to be. */
-static bool is_model(const char *path) {
+bool is_model(const char *path) {
     if (path_is_folder(path) || path_has_extension(path, ".safetensors"))
         return true;
     Mapping mapping;
@@ -57,6 +97,16 @@ int prediction_batch(const Model *model, const Device *device) {
     enum { INPUT_VALUES = 1 << 20, MAX_BATCH = 128 };
     int64_t fitting = INPUT_VALUES / shape_sample_count(net_input_shape(model->net));
     return (int)CLAMP(fitting, pool_threads(device->pool), MAX_BATCH);
+}
+
+void print_classes(FILE *stream, const Names *classes, const int *sizes) {
+    enum { MAX_SHOWN = 20 };
+    for (int i = 0; i < MIN(classes->count, MAX_SHOWN); i++) {
+        fprintf(stream, "%s%s", i ? ", " : "", classes->items[i]);
+        if (sizes)
+            fprintf(stream, " (%d)", sizes[i]);
+    }
+    fputs(classes->count > MAX_SHOWN ? ", ...\n" : "\n", stream);
 }
 
 int64_t count_parameters(const Net *net) {

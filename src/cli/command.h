@@ -39,11 +39,17 @@ extern const Option *const net_section_tables[];
 /* Applies the key=value arguments, then refuses a [net] key that no table has. */
 bool apply_overrides(Config *config, const Invocation *invocation, Error *error);
 
+/* Whether the path is meant as a model file or a run folder, and not as a cfg. */
+bool is_model(const char *path);
+
 /* The first operand, with the overrides: a model, or a cfg, whose net is then left unallocated. */
 Model *open_cfg_or_model(const Invocation *invocation, Error *error);
 
 /* How many samples to predict at once when there are plenty. */
 int prediction_batch(const Model *model, const Device *device);
+
+/* Prints a line of the first few names, each with its size unless `sizes` is NULL. */
+void print_classes(FILE *stream, const Names *classes, const int *sizes);
 
 int64_t count_parameters(const Net *net);
 

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "cli/command.h"
 #include "cli/progress.h"
+#include "data/source.h"
 #include "tasks/feed.h"
 #include "tasks/model_store.h"
 
@@ -69,6 +70,7 @@ static bool score(Model *model, Dataset *dataset, const Invocation *invocation, 
     };
     if (!job.loader)
         return false;
+    preprocess_report_unscaled(&model->preprocessing, &job.split->samples->source->array);
     Evaluation evaluation;
     progress_start(0, job.split->count, invocation->quiet);
     bool scored =

@@ -64,15 +64,15 @@ static void print_keys(const Option *const *tables) {
         for (const Option *option = *table; option->key; option++)
             if (option->kind != OPTION_UNUSED)
                 print_option(option, "");
-    const char *before = "\nAccepted for darknet's sake, with no effect:";
+    char *unused = NULL;
     for (const Option *const *table = tables; *table; table++)
         for (const Option *option = *table; option->key; option++)
-            if (option->kind == OPTION_UNUSED) {
-                printf("%s %s", before, option->key);
-                before = ",";
-            }
-    if (*before == ',')
-        putchar('\n');
+            if (option->kind == OPTION_UNUSED)
+                append_text(&unused, "%s%s%s%s", unused ? ", " : "", option->key, option->only ? "=" : "",
+                            option->only ? option->only : "");
+    if (unused)
+        print_wrapped(unused, printf("\nAccepted for darknet's sake, with no effect:"), 2);
+    free(unused);
 }
 
 /* Down the columns, as ls does. */
@@ -138,7 +138,12 @@ static bool print_section_help(const char *topic, Suggestion *suggestion) {
         }
         suggestion_offer(suggestion, layer.name);
     }
-    return false;
+    const Option *key = options_find(net_section_tables, suggestion);
+    if (!key || key->kind == OPTION_UNUSED)
+        return false;
+    puts("A key of [net]:\n");
+    print_option(key, "");
+    return true;
 }
 
 static int run(const Invocation *invocation, Error *error) {
@@ -166,7 +171,7 @@ static int run(const Invocation *invocation, Error *error) {
 
 const Command help_command = {
     .name = "help",
-    .usage = "[COMMAND|LAYER|layers|net] [--markdown]",
+    .usage = "[COMMAND|LAYER|KEY|layers|net] [--markdown]",
     .summary = "describe a command, a layer or the keys of [net]",
     .flags = flags,
     .flags_size = sizeof(HelpFlags),

@@ -40,14 +40,6 @@ static void print_as_json(const Model *model, const Totals *totals) {
                          totals->training_bytes ? json_real(mebibytes(totals->training_bytes)) : NULL));
 }
 
-static void print_classes(const Names *classes) {
-    enum { MAX_SHOWN = 20 };
-    printf("%d classes:", classes->count);
-    for (int i = 0; i < classes->count && i < MAX_SHOWN; i++)
-        printf("%s %s", i ? "," : "", classes->items[i]);
-    puts(classes->count > MAX_SHOWN ? ", ..." : "");
-}
-
 static void print_as_table(const Model *model, const Totals *totals) {
     printf("%5s  %-14s %-14s %12s %10s\n", "layer", "type", "output", "parameters", "MFLOPs");
     printf("%5s  %-14s %s\n", "", "input", shape_text(net_input_shape(model->net)).text);
@@ -64,8 +56,10 @@ static void print_as_table(const Model *model, const Totals *totals) {
         printf("; %.1f MiB to train on %d at once, plus the optimizer's state",
                mebibytes(totals->training_bytes), totals->batch);
     putchar('\n');
-    if (model->classes.count)
-        print_classes(&model->classes);
+    if (model->classes.count) {
+        printf("%d classes: ", model->classes.count);
+        print_classes(stdout, &model->classes, NULL);
+    }
 }
 
 static int run(const Invocation *invocation, Error *error) {

@@ -68,12 +68,14 @@ static void keep_raw_row(Output *output, int index, const Prediction *prediction
 }
 
 static bool write_raw(const Output *output, Error *error) {
+    for (int index = 0; index < output->raw_count; index++)
+        if (output->raw[index].is_input)
+            return FAIL(error, "%s is one of the inputs; give --raw another folder", output->raw[index].path);
     for (int index = 0; index < output->raw_count; index++) {
         const RawFile *raw = &output->raw[index];
         Shape shape = net_output_at(output->model->net, index).shape;
         shape.sizes[0] = output->results;
-        if (raw->is_input)
-            return FAIL(error, "%s is one of the inputs; give --raw another folder", raw->path);
+        atomic_file_sweep(raw->path);
         if (!npy_write(raw->path, shape, raw->rows, error))
             return false;
     }

@@ -1,5 +1,6 @@
 /* nnc train */
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/numbers.h"
 #include "cli/command.h"
 #include "cli/progress.h"
@@ -82,6 +83,12 @@ static void introduce(const Run *run, const Device *device) {
     char *data = dataset_text(run->dataset);
     char *augmentation = augmentation_text(&run->augmentation);
     fprintf(stderr, "data          %s\n", data);
+    if (run->model->classes.count > 0) {
+        int *sizes = dataset_class_sizes(run->dataset);
+        fputs("classes       ", stderr);
+        print_classes(stderr, &run->model->classes, sizes);
+        free(sizes);
+    }
     fprintf(stderr, "augmentation  %s\n", augmentation);
     fprintf(stderr, "net           input %s, %" PRId64 " parameters\n",
             shape_text(net_input_shape(run->model->net)).text, count_parameters(run->model->net));
@@ -142,7 +149,12 @@ static bool train_and_report(Run *run, const Invocation *invocation, Timing *tim
 }
 
 static Run *open_run(const Invocation *invocation, Error *error) {
-    Config *config = config_load(invocation->operands[0], error);
+    const char *path = invocation->operands[0];
+    Config *config = config_load(path, error);
+    if (!config && path_exists(path) && is_model(path))
+        error_set(
+            error, (Place){path, 0},
+            "not a cfg; train takes the cfg first, then the data, and a model to start from as --weights");
     if (!config)
         return NULL;
     WrittenLength written = length_as_written(&config->sections[0]);

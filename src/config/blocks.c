@@ -115,21 +115,16 @@ static bool copy_entry(const Scope *scope, const Step *step, const Entry *entry,
     return value != NULL;
 }
 
-static Place place_of(const Section *section, const char *key) {
-    const Entry *entry = section_find(section, key);
-    return entry ? entry->place : section->place;
-}
-
 static bool add_layer(const Scope *scope, Step *step) {
     const Section *section = &step->section;
     Section layer = section_create(section->type, section->place);
     if (step->named)
-        section_set(&layer, "name", step->path, place_of(section, "name"));
+        section_set(&layer, "name", step->path, section_place_of(section, "name"));
     const char *input = spell(scope, &(References){{step->layer}, 1});
     bool needs_input = takes_no_input(section) ? section_find(section, "input") != NULL
                                                : step->layer != layer_count(scope) - 1;
     if (input && needs_input)
-        section_set(&layer, "input", input, place_of(section, "input"));
+        section_set(&layer, "input", input, section_place_of(section, "input"));
     bool copied = input != NULL;
     for (int i = 0; copied && i < section->entry_count; i++)
         copied = key_is_structural(section->entries[i].key) ||
@@ -244,7 +239,8 @@ static bool read_input(const Scope *scope, Step *step) {
         return false;
     step->layer = references.layers[0];
     return references.count == 1 ||
-           FAIL_AT(scope->expansion->error, place_of(&step->section, "input"), "input= takes one layer");
+           FAIL_AT(scope->expansion->error, section_place_of(&step->section, "input"),
+                   "input= takes one layer");
 }
 
 static bool expand_once(const Scope *scope, Step *step) {
@@ -322,7 +318,7 @@ static bool expand_step(const Scope *scope, Step *step) {
     if (!read_number(scope, step, "repeat", &count) || !read_input(scope, step))
         return false;
     if (count < 0 || count != floor(count))
-        return FAIL_AT(error, place_of(&step->section, "repeat"),
+        return FAIL_AT(error, section_place_of(&step->section, "repeat"),
                        "repeat must be a whole number from 0 up, not %g", count);
     for (int index = 0; index < count; index++)
         if (!expand_repetition(scope, step, index))
@@ -346,8 +342,9 @@ static bool expand_section(Scope *scope, const Step *use) {
             expansion, name ? format_text("%s%s", scope->path, name->value)
                             : format_text("%s%s_%d", scope->path, written->type, scope->position));
     }
-    bool expanded = expand_step(scope, &step) && (!name || declare_name(expansion, step.path, step.layer,
-                                                                        place_of(&step.section, "name")));
+    bool expanded =
+        expand_step(scope, &step) &&
+        (!name || declare_name(expansion, step.path, step.layer, section_place_of(&step.section, "name")));
     scope->outputs[scope->position + 1] = step.layer;
     section_free(&step.section);
     return expanded;

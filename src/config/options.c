@@ -6,6 +6,7 @@
 #include "config/syntax.h"
 
 #include <float.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
@@ -37,7 +38,10 @@ static void describe_values(const Option *option, char *text, size_t size) {
     case OPTION_INT: describe_range(option, "a whole number", text, size); break;
     case OPTION_FLOAT: describe_range(option, "a number", text, size); break;
     case OPTION_CHOICE: describe_choices(option->choices, text, size); break;
-    case OPTION_NUMBERS: describe_range(option, "comma-separated numbers", text, size); break;
+    case OPTION_NUMBERS:
+        describe_range(option, option->whole ? "comma-separated whole numbers" : "comma-separated numbers",
+                       text, size);
+        break;
     case OPTION_TEXT:
     case OPTION_UNUSED: snprintf(text, size, "text"); break;
     }
@@ -57,10 +61,15 @@ OptionHelp option_describe(const Option *option) {
     return help;
 }
 
+/* Where a count is wanted, 10.000 is more likely ten thousand than ten. */
+static bool groups_thousands(const char *text) {
+    return fnmatch("*([ ])[1-9]?([0-9])?([0-9])+(.[0-9][0-9][0-9])*([ ])", text, FNM_EXTMATCH) == 0;
+}
+
 static bool parse_number(const Option *option, const char *text, double *number) {
-    bool whole = option->kind == OPTION_INT;
+    bool whole = option->kind == OPTION_INT || option->whole;
     return text_to_number(text, number) && fabs(*number) <= (whole ? (double)INT_MAX : FLT_MAX) &&
-           (!whole || *number == floor(*number)) && *number >= option->min &&
+           (!whole || (*number == floor(*number) && !groups_thousands(text))) && *number >= option->min &&
            (option->max == 0 || *number <= option->max);
 }
 
@@ -118,6 +127,8 @@ static const char *remedy(const Option *option, const char *value, Suggestion *s
         return "; write decimals with a point, not a comma";
     if (option->kind == OPTION_INT && strchr(value, ','))
         return "; write it without a comma";
+    if ((option->kind == OPTION_INT || option->whole) && strstr(value, ".000"))
+        return "; write it without a point";
     if (option->max == 0 && text_to_number(value, &number) && number > INT_MAX)
         return ", which is too large";
     for (int i = 0; option->kind == OPTION_CHOICE && option->choices[i]; i++)
@@ -149,13 +160,13 @@ bool options_read(const Section *section, const Option *table, void *target, Err
     return true;
 }
 
-static const Option *find_option(const Option *const *tables, Suggestion *suggestion) {
+const Option *options_find(const Option *const *tables, Suggestion *suggestion) {
     for (; *tables; tables++) {
         for (const Option *option = *tables; option->key; option++) {
-            if (strcasecmp(option->key, suggestion->typed) == 0)
-                return option;
             if (option->kind != OPTION_UNUSED)
                 suggestion_offer(suggestion, option->key);
+            if (strcasecmp(option->key, suggestion->typed) == 0)
+                return option;
         }
     }
     return NULL;
@@ -165,15 +176,16 @@ bool options_check_keys(const Section *section, const Option *const *tables, Err
     for (int i = 0; i < section->entry_count; i++) {
         const Entry *entry = &section->entries[i];
         Suggestion suggestion = {.typed = entry->key};
-        const Option *option = find_option(tables, &suggestion);
+        const Option *option = options_find(tables, &suggestion);
         if (!option)
             return FAIL_AT(error, entry->place, "[%s] has no option '%s'%s", section->type, entry->key,
                            suggestion_text(&suggestion));
-        if (option->kind == OPTION_UNUSED) {
-            Error remark;
-            error_set(&remark, entry->place, "%s has no effect in nnc", entry->key);
-            notice("%s", remark.message);
-        }
+        double number = 0;
+        if (option->only && !(text_to_number(entry->value, &number) && number == strtod(option->only, NULL)))
+            return FAIL_AT(error, entry->place, "nnc lacks darknet's %s=%.60s; remove it, or write %s=%s",
+                           entry->key, entry->value, entry->key, option->only);
+        if (option->kind == OPTION_UNUSED && !option->only)
+            notice_at(entry->place, "%s has no effect in nnc", entry->key);
     }
     return true;
 }

@@ -1,6 +1,7 @@
 /* Option tables. One table drives the parsing, the validation and the help of a struct's fields. */
 #pragma once
 
+#include "base/suggest.h"
 #include "config/config.h"
 
 #include <stddef.h>
@@ -31,6 +32,8 @@ typedef struct {
     double min, max;            /* inclusive, and for each item of a list; a max of 0 means no upper limit */
     const char *const *choices; /* ends with NULL */
     bool required;
+    bool whole;       /* for a list whose items are counts */
+    const char *only; /* for an unused key that switches on what nnc lacks: its one value that is accepted */
     const char *help;
 } Option;
 
@@ -44,11 +47,16 @@ typedef struct {
 #define NUMBERS_OPTION(...) OPTION(OPTION_NUMBERS, __VA_ARGS__)
 #define UNUSED_OPTION(name) \
     { .key = #name, .kind = OPTION_UNUSED }
+#define OFF_OPTION(name, value) \
+    { .key = #name, .kind = OPTION_UNUSED, .only = #value }
 #define END_OPTIONS \
     { .key = NULL }
 
 /* Fills every field that the table names, from the section or the fallback. Other keys are left alone. */
 bool options_read(const Section *section, const Option *table, void *target, Error *error);
+
+/* The option called `suggestion->typed`, or NULL. The tables' keys are offered on the way. */
+const Option *options_find(const Option *const *tables, Suggestion *suggestion);
 
 /* Refuses, with a suggestion, a key that none of the tables has, and reports the unused ones. `tables` ends
  * with NULL. */

@@ -52,6 +52,11 @@ const Entry *section_find(const Section *section, const char *key) {
     return find_entry(section, key);
 }
 
+Place section_place_of(const Section *section, const char *key) {
+    const Entry *entry = find_entry(section, key);
+    return entry ? entry->place : section->place;
+}
+
 void section_set(Section *section, const char *key, const char *value, Place place) {
     char *copy = format_text("%s", value);
     Entry *entry = find_entry(section, key);
@@ -61,6 +66,12 @@ void section_set(Section *section, const char *key, const char *value, Place pla
     } else {
         APPEND(section->entries, section->entry_count, (Entry){lower_case_copy(key), copy, place});
     }
+}
+
+void section_set_number(Section *section, const char *key, long long number) {
+    char *text = format_text("%lld", number);
+    section_set(section, key, text, section_place_of(section, key));
+    free(text);
 }
 
 void section_remove(Section *section, const char *key) {

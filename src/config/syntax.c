@@ -65,10 +65,9 @@ static bool check_key(const char *key, Place place, Error *error) {
 static bool add_entry(Section *section, const char *key, const char *value, Place place, Error *error) {
     const Entry *earlier = section_find(section, key);
     if (earlier)
-        notice("%s:%d: %s is set twice; using %s from line %d", place.file, place.line, key, earlier->value,
-               earlier->place.line);
+        notice_at(place, "%s is set twice; using %s from line %d", key, earlier->value, earlier->place.line);
     else if (!*value)
-        notice("%s:%d: %s has no value; using its default", place.file, place.line, key);
+        notice_at(place, "%s has no value; using its default", key);
     else if (section->entry_count == MAX_KEYS)
         return FAIL_AT(error, place, "too many keys in one section: the limit is %d", MAX_KEYS);
     else

@@ -22,6 +22,9 @@ extern const Option augmentation_options[];
 bool augmentation_read(Augmentation *augmentation, const Section *net, const Preprocessing *preprocessing,
                        Error *error);
 
+/* For arrays that go in as they are, which have no colours. It gives a notice if that changes anything. */
+void augmentation_drop_colour(Augmentation *augmentation);
+
 /* Such as "flip, shift up to 2 px", or "none". The caller frees it. */
 char *augmentation_text(const Augmentation *augmentation);
 

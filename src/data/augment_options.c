@@ -75,8 +75,11 @@ static bool check_against_input(const Augmentation *augmentation, const Section 
                             augmentation_moves(augmentation) || augmentation->cutout > 0 ||
                             augmentation->cutmix || augmentation->mosaic;
         return !needs_images ||
-               FAIL_AT(error, net->place,
-                       "the input is not an image, so mixup is its only possible augmentation");
+               FAIL_AT(
+                   error, net->place,
+                   "the input is not an image, so mixup is its only possible augmentation; if its %s values "
+                   "are a picture, give width, height and channels",
+                   shape_text(input).text);
     }
     int side = MIN(shape_width(input), shape_height(input));
     if (augmentation->shift >= side)
@@ -99,6 +102,13 @@ bool augmentation_read(Augmentation *augmentation, const Section *net, const Pre
         augmentation->saturation = 1;
     }
     return true;
+}
+
+void augmentation_drop_colour(Augmentation *augmentation) {
+    if (augmentation_recolours(augmentation))
+        notice("hue, saturation and exposure apply only to uint8 pictures, so they are off");
+    augmentation->hue = 0;
+    augmentation->saturation = augmentation->exposure = 1;
 }
 
 static void mention_factor(char **list, const char *name, float factor) {

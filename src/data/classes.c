@@ -185,9 +185,15 @@ bool dataset_adopt_classes(Dataset *dataset, char *const *names, int count, Erro
     bool no_name_in_common = match_by_name(classes, names, count, matches) == 0;
     /* A folder's place in the alphabet is a class number only if no class is missing. */
     bool has_numbers = dataset->layout != class_folders_layout.name || classes->count == count;
-    if (no_name_in_common && (dataset->numbered || (has_numbers && are_numbers(names, count))))
+    if (no_name_in_common && (dataset->numbered || (has_numbers && are_numbers(names, count)))) {
         for (int i = 0; i < MIN(classes->count, count); i++)
             matches[i] = i;
+        if (count > 0)
+            notice("%s: classes are matched by their order, so its '%s' is taken for the model's '%s', and "
+                   "so on; "
+                   "a classes.txt beside numbered data names them",
+                   dataset->path, classes->items[0], names[0]);
+    }
     bool ok = relabel(dataset, matches, names, count, error);
     free(matches);
     return ok;

@@ -175,12 +175,19 @@ const Npy *dataset_array_of(const Dataset *dataset, const NamedArray *array, con
     return NULL;
 }
 
-/* Walks the samples in a random order, and takes each while its class's quota lasts. */
-static bool *choose_held_out(const Split *train, int class_count, const DataSettings *settings) {
-    int *quotas = allocate((size_t)class_count, sizeof *quotas);
+int *dataset_class_sizes(const Dataset *dataset) {
+    const Split *train = &dataset->splits[SPLIT_TRAIN];
+    int *sizes = allocate((size_t)MAX(dataset->classes.count, 1), sizeof *sizes);
     for (int i = 0; i < train->count; i++)
-        quotas[train->samples[i].label]++;
-    for (int label = 0; label < class_count; label++)
+        sizes[train->samples[i].label]++;
+    return sizes;
+}
+
+/* Walks the samples in a random order, and takes each while its class's quota lasts. */
+static bool *choose_held_out(const Dataset *dataset, const DataSettings *settings) {
+    const Split *train = &dataset->splits[SPLIT_TRAIN];
+    int *quotas = dataset_class_sizes(dataset);
+    for (int label = 0; label < MAX(dataset->classes.count, 1); label++)
         quotas[label] = MIN((int)lround(quotas[label] * (double)settings->validation), quotas[label] - 1);
     int *order = allocate((size_t)train->count, sizeof *order);
     random_order(random_stream((uint64_t)settings->seed, RANDOM_SPLIT, 0), order, train->count);
@@ -196,7 +203,7 @@ void dataset_hold_out(Dataset *dataset, const DataSettings *settings) {
     Split *train = &dataset->splits[SPLIT_TRAIN], *validation = &dataset->splits[SPLIT_VALIDATION];
     if (validation->count > 0)
         return;
-    bool *chosen = choose_held_out(train, MAX(dataset->classes.count, 1), settings);
+    bool *chosen = choose_held_out(dataset, settings);
     int kept = 0;
     for (int i = 0; i < train->count; i++)
         if (chosen[i])

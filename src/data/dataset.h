@@ -92,6 +92,9 @@ bool dataset_matches_pictures(const Dataset *dataset, const Preprocessing *prepr
 /* Renumbers the labels to match a model's classes: by name, or by number if either side has no names. */
 bool dataset_adopt_classes(Dataset *dataset, char *const *names, int count, Error *error);
 
+/* How many training samples each class has. The caller frees it. */
+int *dataset_class_sizes(const Dataset *dataset);
+
 /* Moves a share of each class from training to validation, unless there is a validation split already. */
 void dataset_hold_out(Dataset *dataset, const DataSettings *settings);
 

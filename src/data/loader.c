@@ -72,8 +72,7 @@ static bool check_trainable(const LoaderSetup *setup, Error *error) {
                        "there is only the class '%s'; training needs at least two",
                        dataset->classes.items[0]);
     bool unused = !setup->preprocessing.pictures || !setup->preprocessing.input.channels_last;
-    if (!dataset_resizable(dataset) && unused &&
-        setup->preprocessing.mean.count + setup->preprocessing.std.count > 0)
+    if (unused && setup->preprocessing.mean.count + setup->preprocessing.std.count > 0)
         notice("%s: mean and std apply only to pictures; these arrays go into the net as they are",
                dataset->path);
     return true;

@@ -1,10 +1,14 @@
 #include "data/pipeline.h"
 
 #include "base/numbers.h"
-#include "data/array.h"
 #include "data/source.h"
 
 #include <string.h>
+
+static bool reads_pictures(const Pipeline *pipeline) {
+    const Npy *array = &pipeline->split->samples->source->array;
+    return !array->items || preprocess_sees_pictures(&pipeline->preprocessing, array);
+}
 
 /* The size in which a picture is cached: whole if it will be cropped at random, and otherwise the net's. */
 static Size reduced_size(const Pipeline *pipeline, Size original) {
@@ -53,7 +57,7 @@ static bool augment_picture(const Pipeline *pipeline, const Image *reduced, Rand
 
 static bool read_values(const Pipeline *pipeline, int index, Random *random, float *values, Error *error) {
     const Sample *sample = &pipeline->split->samples[index];
-    if (!source_holds_pictures(sample->source))
+    if (!reads_pictures(pipeline))
         return preprocess_array(&pipeline->preprocessing, &sample->source->array, sample->index, values,
                                 error);
     const Image *cached = cache_find(pipeline->cache, index);
@@ -90,12 +94,10 @@ static bool check_source(const Pipeline *pipeline, const Source *source, const c
     const Preprocessing *preprocessing = &pipeline->preprocessing;
     if (!source->array.items)
         return preprocess_check_pictures(preprocessing, 3, path, error);
-    if (!source_holds_pictures(source) &&
-        (augmentation_reframes(&pipeline->augmentation) || augmentation_recolours(&pipeline->augmentation)))
-        return FAIL_AT(
-            error, ((Place){source->array.path, 0}),
-            "only uint8 pictures can be cropped, turned or recoloured; save the array as uint8, or "
-            "keep to flip, shift, cutout, mixup, cutmix and mosaic");
+    if (!reads_pictures(pipeline) && augmentation_reframes(&pipeline->augmentation))
+        return FAIL_AT(error, ((Place){source->array.path, 0}),
+                       "only uint8 pictures can be cropped or turned; save the array as uint8, or do without "
+                       "min_crop, max_crop, aspect and angle");
     return preprocess_check_array(preprocessing, &source->array, error);
 }
 
@@ -104,7 +106,7 @@ static bool worth_caching(const Pipeline *pipeline, const Dataset *dataset, size
     const Source *source = pipeline->split->samples->source;
     Shape natural;
     Error ignored;
-    if (budget == 0 || !source_holds_pictures(source) || !dataset_natural_shape(dataset, &natural, &ignored))
+    if (budget == 0 || !reads_pictures(pipeline) || !dataset_natural_shape(dataset, &natural, &ignored))
         return false;
     Size original = {shape_width(natural), shape_height(natural)}, size = reduced_size(pipeline, original);
     bool ready_as_it_is =

@@ -1,13 +1,18 @@
 #include "data/preprocess.h"
 
+#include "base/memory.h"
 #include "base/numbers.h"
 #include "data/array.h"
+
+#include <stdlib.h>
 
 const char *const resize_rules[] = {"crop", "stretch", "letterbox", NULL};
 
 const Option preprocessing_options[] = {
     CHOICE_OPTION(Preprocessing, resize, .choices = resize_rules,
                   .help = "fit a picture by cutting off its ends, distorting it, or adding grey bars"),
+    FLAG_OPTION(Preprocessing, letter_box,
+                .help = "darknet's way to write resize=letterbox; resize overrules it"),
     NUMBERS_OPTION(Preprocessing, mean, .min = -1000, .max = 1000, .fallback_help = "0",
                    .help = "subtracted from pixels that run from 0 to 1: one value, or one for each channel"),
     NUMBERS_OPTION(Preprocessing, std, .min = 1e-6, .fallback_help = "1",
@@ -29,8 +34,11 @@ static bool check_count(const Section *net, const char *key, int count, int chan
 bool preprocessing_read(Preprocessing *preprocessing, const Section *net, Shape input, Error *error) {
     *preprocessing = (Preprocessing){.input = input};
     preprocessing->input.sizes[0] = 1;
-    return options_read(net, preprocessing_options, preprocessing, error) &&
-           check_count(net, "mean", preprocessing->mean.count, shape_channels(input), error) &&
+    if (!options_read(net, preprocessing_options, preprocessing, error))
+        return false;
+    if (preprocessing->letter_box && !section_find(net, "resize"))
+        preprocessing->resize = RESIZE_LETTERBOX;
+    return check_count(net, "mean", preprocessing->mean.count, shape_channels(input), error) &&
            check_count(net, "std", preprocessing->std.count, shape_channels(input), error);
 }
 
@@ -55,14 +63,19 @@ bool preprocess_check_pictures(const Preprocessing *preprocessing, int channels,
     return true;
 }
 
+bool preprocess_sees_pictures(const Preprocessing *preprocessing, const Npy *array) {
+    return array_holds_pictures(array) &&
+           (preprocessing->input.channels_last || preprocessing->input.rank != array->rank);
+}
+
 bool preprocess_check_array(const Preprocessing *preprocessing, const Npy *array, Error *error) {
-    if (array_holds_pictures(array) && array->rank == 3 && array->sizes[2] == 3 &&
-        shape_width(preprocessing->input) != 3)
+    bool pictures = preprocess_sees_pictures(preprocessing, array);
+    if (pictures && array->rank == 3 && array->sizes[2] == 3 && shape_width(preprocessing->input) != 3)
         return FAIL_AT(
             error, ((Place){array->path, 0}),
             "%s looks like one colour picture, but the first axis must count samples; save x[None]",
             npy_shape_text(array).text);
-    if (array_holds_pictures(array))
+    if (pictures)
         return preprocess_check_pictures(preprocessing, shape_channels(array_natural_shape(array)),
                                          array->path, error);
     return array_fits(array, preprocessing->input) ||
@@ -162,6 +175,24 @@ bool preprocess_could_give(const Preprocessing *preprocessing, const float *inpu
     return true;
 }
 
+void preprocess_report_unscaled(const Preprocessing *preprocessing, const Npy *array) {
+    if (!array->items || !preprocessing->pictures || !preprocessing->input.channels_last ||
+        array_holds_pictures(array) || !array_fits(array, preprocessing->input))
+        return;
+    const Preprocessing shares = {preprocessing->input},
+                        bytes = {preprocessing->input, .std = {{1 / 255.0}, 1}};
+    float *values = allocate((size_t)shape_count(preprocessing->input), sizeof *values);
+    Error reported_later;
+    if (array_read_values(array, 0, preprocessing->input, values, &reported_later) &&
+        !preprocess_could_give(preprocessing, values) &&
+        (preprocess_could_give(&shares, values) || preprocess_could_give(&bytes, values)))
+        notice("%s: these look like plain pixels, but only uint8 arrays are scaled as the model's pictures "
+               "were; "
+               "save them as uint8, or apply (byte / 255 - mean) / std",
+               array->path);
+    free(values);
+}
+
 static bool preprocess_picture(const Preprocessing *preprocessing, Image *picture, float *input,
                                Error *error) {
     if (!preprocess_fit(preprocessing, picture, error))
@@ -182,7 +213,7 @@ bool preprocess_array(const Preprocessing *preprocessing, const Npy *array, int 
                       Error *error) {
     if (!preprocess_check_array(preprocessing, array, error))
         return false;
-    if (!array_holds_pictures(array))
+    if (!preprocess_sees_pictures(preprocessing, array))
         return array_read_values(array, sample, preprocessing->input, input, error);
     Image picture;
     return array_read_picture(array, sample, &picture, error) &&

@@ -13,11 +13,12 @@ extern const char *const resize_rules[]; /* their names, then NULL */
 typedef struct {
     Shape input; /* of one sample: the net's width, height and channels */
     ResizeRule resize;
+    bool letter_box;
     Numbers mean, std; /* none, one, or one for each channel */
     bool pictures;     /* whether the rest says how the net's training samples were made from pictures */
 } Preprocessing;
 
-/* The [net] keys resize, mean, std and pictures. */
+/* The [net] keys resize, letter_box, mean, std and pictures. */
 extern const Option preprocessing_options[];
 
 /* `input` is net_input_shape(), for any batch. */
@@ -34,6 +35,13 @@ bool preprocess_array(const Preprocessing *preprocessing, const Npy *array, int 
 static inline Size preprocessing_size(const Preprocessing *preprocessing) {
     return (Size){shape_width(preprocessing->input), shape_height(preprocessing->input)};
 }
+
+/* Bytes with the axes of pictures are just values to a net whose `shape` has as many axes, such as a
+ * sequence's. */
+bool preprocess_sees_pictures(const Preprocessing *preprocessing, const Npy *array);
+
+/* Gives a notice if an array that goes in as it is plainly holds pixels that lack the model's scaling. */
+void preprocess_report_unscaled(const Preprocessing *preprocessing, const Npy *array);
 
 /* Whether pictures with that many channels can become the net's input. `path` is for the message. */
 bool preprocess_check_pictures(const Preprocessing *preprocessing, int channels, const char *path,

@@ -14,10 +14,6 @@ void source_destroy(Source *source) {
     free(source);
 }
 
-bool source_holds_pictures(const Source *source) {
-    return !source->array.items || array_holds_pictures(&source->array);
-}
-
 bool sample_read_picture(const Sample *sample, Size enough, Image *picture, Error *error) {
     const Source *source = sample->source;
     return source->array.items ? array_read_picture(&source->array, sample->index, picture, error)

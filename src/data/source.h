@@ -12,8 +12,6 @@ struct Source {
 
 void source_destroy(Source *source);
 
-bool source_holds_pictures(const Source *source);
-
 /* As image_load. */
 bool sample_read_picture(const Sample *sample, Size enough, Image *picture, Error *error);
 

@@ -23,7 +23,8 @@ static const Split *first_split(const Dataset *dataset) {
 }
 
 bool dataset_resizable(const Dataset *dataset) {
-    return source_holds_pictures(first_split(dataset)->samples->source);
+    const Npy *array = &first_split(dataset)->samples->source->array;
+    return !array->items || array_holds_pictures(array);
 }
 
 bool dataset_matches_pictures(const Dataset *dataset, const Preprocessing *preprocessing) {

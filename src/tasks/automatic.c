@@ -20,16 +20,9 @@ static bool says(const Entry *entry, const char *word) {
     return entry && strcasecmp(entry->value, word) == 0;
 }
 
-static void set_number(Section *section, const char *key, int64_t number) {
-    const Entry *entry = section_find(section, key);
-    char *text = format_text("%lld", (long long)number);
-    section_set(section, key, text, entry ? entry->place : section->place);
-    free(text);
-}
-
 static void set_if_absent(Section *section, const char *key, int64_t number) {
     if (!section_find(section, key))
-        set_number(section, key, number);
+        section_set_number(section, key, number);
 }
 
 /* `auto` means the same as an absent key. */
@@ -85,7 +78,7 @@ static bool resolve_input(Section *net, const Dataset *dataset, int max_size, Er
                            "each sample is a flat list of %lld values; give all of width, height and "
                            "channels, or none",
                            (long long)shape_sample_count(shape));
-        set_number(net, "inputs", shape_sample_count(shape));
+        section_set_number(net, "inputs", shape_sample_count(shape));
         return true;
     }
     if (!dataset || dataset_resizable(dataset))
@@ -139,7 +132,7 @@ static bool resolve_classes(Config *config, const Dataset *dataset, Error *error
     for (Section *layer = config->sections + 1; layer < config->sections + config->section_count; layer++)
         for (int i = 0; i < COUNT_OF(HEAD_KEYS); i++)
             if (says(section_find(layer, HEAD_KEYS[i]), "classes"))
-                set_number(layer, HEAD_KEYS[i], dataset ? dataset->classes.count : STAND_IN_CLASSES);
+                section_set_number(layer, HEAD_KEYS[i], dataset ? dataset->classes.count : STAND_IN_CLASSES);
     return true;
 }
 
@@ -153,7 +146,7 @@ void automatic_resolve_pictures(Model *model, const Dataset *dataset) {
     if (section_find(net, "pictures") || !model->preprocessing.input.channels_last ||
         dataset_matches_pictures(dataset, &model->preprocessing))
         return;
-    set_number(net, "pictures", 0);
+    section_set_number(net, "pictures", 0);
     model->preprocessing.pictures = false;
 }
 
@@ -164,15 +157,18 @@ static void inherit_key(Section *net, const Section *source, const char *key) {
 }
 
 static void inherit_input(Section *net, const Section *source) {
-    static const char *const keys[] = {"resize", "mean", "std"};
     remove_auto(net);
     if (section_find(net, "width") || section_find(net, "height"))
         inherit_key(net, source, "channels"); /* the other side keeps the data's proportions */
     else if (!input_is_settled(net))
         for (int i = 0; i < COUNT_OF(INPUT_KEYS); i++)
             inherit_key(net, source, INPUT_KEYS[i]);
-    for (int i = 0; i < COUNT_OF(keys); i++)
-        inherit_key(net, source, keys[i]);
+    inherit_key(net, source, "mean");
+    inherit_key(net, source, "std");
+    if (!section_find(net, "resize") && !section_find(net, "letter_box")) {
+        inherit_key(net, source, "resize");
+        inherit_key(net, source, "letter_box");
+    }
 }
 
 /* The section of head_size_entry. */

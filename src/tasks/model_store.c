@@ -173,14 +173,14 @@ Safetensors *model_open_file(const char *path, Error *error) {
     }
     if (!path_is_folder(path))
         return model_file_open(path, error);
-    char *best = path_join(path, "best.safetensors"), *last = path_join(path, "last.safetensors");
+    char *best = path_join(path, BEST_MODEL), *last = path_join(path, LAST_MODEL);
     Safetensors *file = NULL;
     if (path_exists(best))
         file = model_file_open(best, error);
     else if (path_exists(last))
         error_set(error, (Place){path, 0}, "this run has no best model yet; resume it, or use %s", last);
     else
-        error_set(error, (Place){path, 0}, "not a run folder: it has no best.safetensors");
+        error_set(error, (Place){path, 0}, "not a run folder: it has no " BEST_MODEL);
     free(best);
     free(last);
     return file;

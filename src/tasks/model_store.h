@@ -3,6 +3,10 @@
 
 #include "tasks/model.h"
 
+/* The models in a run folder. */
+#define BEST_MODEL "best.safetensors"
+#define LAST_MODEL "last.safetensors"
+
 /* Floats laid out like the net's values. Each learning parameter's part is stored as PREFIX + its name. */
 typedef struct {
     const char *prefix; /* such as "optimizer/first_moment/" */

@@ -156,6 +156,7 @@ static bool add_array(Predictor *predictor, const char *path, Error *error) {
         slot.failed = slot.closes_arrays = true;
         return enqueue(predictor, path, &slot, error);
     }
+    preprocess_report_unscaled(&predictor->model->preprocessing, slot.arrays);
     bool running = true;
     for (slot.sample = 0; running && !slot.closes_arrays; slot.sample++) {
         slot.closes_arrays = slot.sample == slot.arrays->sizes[0] - 1;

@@ -82,11 +82,11 @@ static bool keep_one_length(Section *net, Error *error) {
 }
 
 static void lengthen_short_run(Section *net, TrainSettings *settings, int64_t samples) {
-    if (!settings->epochs || overridden(net, "epochs"))
+    if (!settings->epochs || (overridden(net, "epochs") && !overridden(net, "min_batches")))
         return;
     double epochs = MIN(enough_epochs(length_as_written(net), samples, settings->batch), INT_MAX);
-    scale_key(net, "epochs", &epochs, 1, 1);
     settings->epochs = (int)epochs;
+    section_set_number(net, "epochs", settings->epochs);
 }
 
 bool length_resolve(Section *net, WrittenLength written, int64_t samples, TrainSettings *settings,
@@ -103,6 +103,8 @@ bool length_resolve(Section *net, WrittenLength written, int64_t samples, TrainS
     double written_steps = length_in_steps(written, samples, settings->batch);
     if (written_steps > 0 && written_steps != (double)steps)
         scale_schedule(net, settings, (double)steps / written_steps);
+    if (!settings->epochs && overridden(net, "min_batches"))
+        notice("min_batches has no effect with max_batches");
     section_remove(net, "min_batches");
     if (!train_settings_read(net, settings, error))
         return false;

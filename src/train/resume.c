@@ -19,7 +19,9 @@ static bool is_replaced(const char *assignment, const RunRequest *request) {
     bool replaced = false;
     for (int i = 0; i < request->override_count && !replaced; i++) {
         char *newer = key_of(request->overrides[i]);
-        replaced = strcasecmp(key, newer) == 0 || (key_gives_length(key) && key_gives_length(newer));
+        replaced =
+            strcasecmp(key, newer) == 0 ||
+            (key_gives_length(newer) && (key_gives_length(key) || strcasecmp(key, "min_batches") == 0));
         free(newer);
     }
     free(key);

@@ -6,6 +6,7 @@
 #include "tasks/automatic.h"
 #include "tasks/feed.h"
 #include "tasks/model_store.h"
+#include "train/advice.h"
 #include "train/checkpoint.h"
 #include "train/resume.h"
 #include "train/whiten.h"
@@ -58,6 +59,8 @@ static bool open_loaders(Run *run, const Setup *setup, Error *error) {
     const Model *model = run->model;
     if (!augmentation_read(&run->augmentation, &model->config->sections[0], &model->preprocessing, error))
         return false;
+    if (!dataset_resizable(run->dataset))
+        augmentation_drop_colour(&run->augmentation);
     LoaderSetup training = loader_setup(run, setup, SPLIT_TRAIN);
     run->training = loader_for_training(&training, &run->augmentation, error);
     if (!run->training || !feed_check(model, run->training, &run->augmentation, error))
@@ -114,8 +117,10 @@ static bool start(Run *run, Setup *setup, Error *error) {
         return false;
     request->before_writing();
     if (run_folder_claim(&run->folder, request->out, run->model->config->file, error) &&
-        fill_new_folder(run, error))
+        fill_new_folder(run, error)) {
+        advise_on(run);
         return true;
+    }
     run_folder_abandon(&run->folder);
     return false;
 }

@@ -2,9 +2,13 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/numbers.h"
+#include "tasks/model_store.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <libgen.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -22,22 +26,38 @@ static char *numbered_path(const char *cfg, int number) {
                        : format_text("%s/%.*s-%d", RUNS, length, name, number);
 }
 
-/* The number of the last folder in the unbroken series, or 0. */
-static int count_numbered(const char *cfg) {
-    for (int count = 0;; count++) {
-        char *path = numbered_path(cfg, count + 1);
-        bool exists = path_exists(path);
-        free(path);
-        if (!exists)
-            return count;
+/* When that run last saved, or 0 if there is none. */
+static double saved_at(const char *cfg, int number) {
+    char *folder = numbered_path(cfg, number), *last = path_join(folder, LAST_MODEL);
+    struct stat status;
+    double time =
+        stat(last, &status) == 0 ? (double)status.st_mtim.tv_sec + 1e-9 * (double)status.st_mtim.tv_nsec : 0;
+    free(last);
+    free(folder);
+    return time;
+}
+
+/* The highest number need not be the latest run: a new one fills the gap that a deleted one leaves. */
+static int latest_number(const char *cfg) {
+    int latest = 1;
+    DIR *runs = opendir(RUNS);
+    for (const struct dirent *entry = NULL; runs && (entry = readdir(runs));) {
+        const char *dash = strrchr(entry->d_name, '-');
+        int number = dash ? (int)MIN(strtol(dash + 1, NULL, 10), INT_MAX) : 1;
+        double time = saved_at(cfg, number), latest_time = saved_at(cfg, latest);
+        if (time > latest_time || (time > 0 && time == latest_time && number > latest))
+            latest = number;
     }
+    if (runs)
+        closedir(runs);
+    return latest;
 }
 
 /* Takes over `path`. */
 static void name_files(RunFolder *folder, char *path) {
     *folder = (RunFolder){.path = path,
-                          .best = path_join(path, "best.safetensors"),
-                          .last = path_join(path, "last.safetensors"),
+                          .best = path_join(path, BEST_MODEL),
+                          .last = path_join(path, LAST_MODEL),
                           .config = path_join(path, "net.cfg"),
                           .metrics = path_join(path, "metrics.jsonl")};
 }
@@ -90,15 +110,16 @@ static bool claim_numbered(RunFolder *folder, const char *cfg, Error *error) {
     int parents = count_missing_folders(RUNS);
     if (!folder_create(RUNS, error))
         return false;
-    for (int number = 1;; number++) {
-        name_files(folder, numbered_path(cfg, number));
-        if (mkdir(folder->path, 0777) == 0)
-            break;
-        if (errno != EEXIST)
-            return FAIL(error, "cannot create %s: %s; choose a folder with --out", folder->path,
-                        strerror(errno));
-        run_folder_close(folder);
+    char *path = NULL;
+    int number = 0, failure = EEXIST;
+    while (failure == EEXIST) {
+        free(path);
+        path = numbered_path(cfg, ++number);
+        failure = mkdir(path, 0777) == 0 ? 0 : errno;
     }
+    name_files(folder, path);
+    if (failure)
+        return FAIL(error, "cannot create %s: %s; choose a folder with --out", path, strerror(failure));
     folder->created = parents + 1;
     return true;
 }
@@ -122,8 +143,7 @@ void run_folder_abandon(RunFolder *folder) {
 }
 
 bool run_folder_reopen(RunFolder *folder, const char *path, const char *cfg, Error *error) {
-    int count = path ? 0 : count_numbered(cfg);
-    name_files(folder, path ? format_text("%s", path) : numbered_path(cfg, count > 0 ? count : 1));
+    name_files(folder, path ? format_text("%s", path) : numbered_path(cfg, latest_number(cfg)));
     if (!path_exists(folder->last))
         return FAIL(error, "there is no run to resume: %s does not exist; check --out, or leave out --resume",
                     folder->last);

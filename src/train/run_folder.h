@@ -17,7 +17,7 @@ bool run_folder_claim(RunFolder *folder, const char *path, const char *cfg, Erro
 /* Removes a newly claimed folder's files, and the folders made for it. */
 void run_folder_abandon(RunFolder *folder);
 
-/* Claims the run in `path`, or if that is NULL the last of those folders. */
+/* Claims the run in `path`, or if that is NULL the one of those folders that saved last. */
 bool run_folder_reopen(RunFolder *folder, const char *path, const char *cfg, Error *error);
 void run_folder_close(RunFolder *folder);
 

@@ -1,5 +1,6 @@
 #include "train/settings.h"
 
+#include "base/numbers.h"
 #include "data/dataset.h"
 
 static const char *const optimizers[] = {"sgd", "adam", "adamw", "rmsprop", "lamb", "muon", NULL};
@@ -19,7 +20,7 @@ const Option train_options[] = {
     INT_OPTION(TrainSettings, max_batches, .fallback_help = "none", .help = "the run's length, in updates"),
     INT_OPTION(TrainSettings, min_batches,
                .help = "adds epochs until a small set gets this many updates, unless the command line "
-                       "gives a length"),
+                       "gives a length without it"),
 
     CHOICE_OPTION(TrainSettings, optimizer, .choices = optimizers, .help = "the update rule"),
     FLAG_OPTION(TrainSettings, adam, .help = "darknet's way to write optimizer=adam"),
@@ -52,7 +53,7 @@ const Option train_options[] = {
     INT_OPTION(TrainSettings, step, .fallback = 1, .min = 1,
                .help = "updates between the drops of policy=step; the midpoint of sigmoid"),
     FLOAT_OPTION(TrainSettings, scale, .fallback = 1, .help = "the factor of each drop of policy=step"),
-    NUMBERS_OPTION(TrainSettings, steps, .min = INT32_MIN, .max = INT32_MAX,
+    NUMBERS_OPTION(TrainSettings, steps, .whole = true, .min = INT32_MIN, .max = INT32_MAX,
                    .help = "the updates at which policy=steps changes the rate"),
     NUMBERS_OPTION(TrainSettings, scales, .help = "the factor at each of steps"),
     FLOAT_OPTION(TrainSettings, gamma, .fallback = 1,
@@ -68,21 +69,16 @@ const Option train_options[] = {
     END_OPTIONS,
 };
 
-static Place place_of(const Section *net, const char *key) {
-    const Entry *entry = section_find(net, key);
-    return entry ? entry->place : net->place;
-}
-
 static bool check_optimizer(const Section *net, TrainSettings *settings, Error *error) {
     if (settings->adam && !section_find(net, "optimizer"))
         settings->optimizer = OPTIMIZER_ADAM;
     if (settings->adam && settings->optimizer != OPTIMIZER_ADAM)
-        return FAIL_AT(error, place_of(net, "adam"), "adam=1 contradicts optimizer=%s; set adam=0",
+        return FAIL_AT(error, section_place_of(net, "adam"), "adam=1 contradicts optimizer=%s; set adam=0",
                        optimizers[settings->optimizer]);
     if (settings->optimizer == OPTIMIZER_SGD && settings->nesterov && settings->dampening != 0)
-        return FAIL_AT(error, place_of(net, "dampening"), "nesterov=1 needs dampening=0");
+        return FAIL_AT(error, section_place_of(net, "dampening"), "nesterov=1 needs dampening=0");
     if (settings->amsgrad && settings->optimizer != OPTIMIZER_ADAM && settings->optimizer != OPTIMIZER_ADAMW)
-        return FAIL_AT(error, place_of(net, "amsgrad"),
+        return FAIL_AT(error, section_place_of(net, "amsgrad"),
                        "amsgrad=1 is for adam and adamw, not for optimizer=%s",
                        optimizers[settings->optimizer]);
     if (settings->optimizer == OPTIMIZER_RMSPROP && !section_find(net, "B2"))
@@ -98,15 +94,58 @@ bool train_settings_read(const Section *net, TrainSettings *settings, Error *err
     if (!options_read(net, train_options, settings, error) || !check_optimizer(net, settings, error))
         return false;
     if (settings->batch % settings->subdivisions != 0)
-        return FAIL_AT(error, place_of(net, "subdivisions"),
+        return FAIL_AT(error, section_place_of(net, "subdivisions"),
                        "batch=%d is not a multiple of subdivisions=%d; change one of them", settings->batch,
                        settings->subdivisions);
     if (settings->policy == POLICY_STEPS &&
         (settings->steps.count == 0 || settings->steps.count != settings->scales.count))
-        return FAIL_AT(error, place_of(net, "policy"),
+        return FAIL_AT(error, section_place_of(net, "policy"),
                        "policy=steps needs a list of steps and as many scales; there are %d and %d",
                        settings->steps.count, settings->scales.count);
     if (settings->learning_rate_min < 0)
         settings->learning_rate_min = settings->policy == POLICY_SGDR ? 1e-5F : 0;
     return true;
+}
+
+typedef struct {
+    const char *key;
+    bool is_read;
+} KeyUse;
+
+static void report_idle(const Section *net, const KeyUse *uses, int count, const char *chooser,
+                        const char *choice) {
+    for (const KeyUse *use = uses; use < uses + count; use++)
+        if (!use->is_read && section_find(net, use->key))
+            notice_at(section_place_of(net, use->key), "%s has no effect with %s=%s", use->key, chooser,
+                      choice);
+}
+
+void train_settings_report_idle(const Section *net, const TrainSettings *settings) {
+    bool sgd = settings->optimizer == OPTIMIZER_SGD, rmsprop = settings->optimizer == OPTIMIZER_RMSPROP,
+         muon = settings->optimizer == OPTIMIZER_MUON;
+    const KeyUse by_optimizer[] = {
+        {"momentum", sgd || rmsprop || muon},
+        {"nesterov", sgd || muon},
+        {"dampening", sgd},
+        {"B1", !sgd && !rmsprop},
+        {"B2", !sgd},
+        {"eps", !sgd},
+        {"muon_steps", muon},
+    };
+    report_idle(net, by_optimizer, COUNT_OF(by_optimizer), "optimizer", optimizers[settings->optimizer]);
+
+    Policy policy = settings->policy;
+    const KeyUse by_policy[] = {
+        {"power", policy == POLICY_POLY || settings->burn_in > 0},
+        {"step", policy == POLICY_STEP || policy == POLICY_SIGMOID},
+        {"scale", policy == POLICY_STEP},
+        {"steps", policy == POLICY_STEPS},
+        {"scales", policy == POLICY_STEPS},
+        {"gamma", policy == POLICY_EXP || policy == POLICY_SIGMOID},
+        {"sgdr_cycle", policy == POLICY_SGDR},
+        {"sgdr_mult", policy == POLICY_SGDR},
+        {"learning_rate_min", policy == POLICY_SGDR || policy == POLICY_COSINE},
+        {"peak", policy == POLICY_ONECYCLE},
+    };
+    report_idle(net, by_policy, COUNT_OF(by_policy), "policy", policies[policy]);
 }

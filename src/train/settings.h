@@ -51,6 +51,9 @@ extern const Option train_options[];
  */
 bool train_settings_read(const Section *net, TrainSettings *settings, Error *error);
 
+/* Gives a notice for each key that the chosen optimizer or policy does not read. */
+void train_settings_report_idle(const Section *net, const TrainSettings *settings);
+
 /* The samples in one forward pass. */
 static inline int settings_pass_size(const TrainSettings *settings) {
     return settings->batch / settings->subdivisions;

@@ -95,4 +95,30 @@ test_bench_predicts_one_sample_by_default() {
     expect_not_stdout "backward ms"
 }
 
+test_darknets_other_keys_are_taken_unless_they_ask_for_what_is_missing() {
+    run_ok "$NNC" info "$CFG" seen=0 workspace_size_limit_MB=512 time_steps=1 blur=0
+    expect_stderr "seen has no effect"
+    expect_not_stderr "blur"
+    refused "nnc lacks darknet's blur=1; remove it, or write blur=0" info "$CFG" blur=1
+    refused "write time_steps=1" info "$CFG" time_steps=8
+}
+
+test_counts_that_could_be_misread_are_refused() {
+    refused "write it without a point" info "$CFG" max_batches=10.000
+    refused "write it without a point" info "$CFG" policy=steps steps=4.000,5.000 scales=.1,.1
+    refused "whole numbers" info "$CFG" policy=steps steps=0.8,0.9 scales=.1,.1
+    run_ok "$NNC" info "$CFG" width=8.0 max_batches=1e4 --json
+    expect_json '.input == [3,6,8]'
+}
+
+test_habits_from_other_trainers_are_pointed_the_right_way() {
+    refused "did you mean 'learning_rate'?" info "$CFG" lr=1
+    refused "did you mean 'decay'?" info "$CFG" weight_decay=1
+    misused "write learning_rate=VALUE" info "$CFG" --lr 1
+    misused "key=value" train "$CFG" . epochs 3
+    refused "train takes the cfg first" train . "$CFG"
+    run_ok "$NNC" help epochs
+    expect_stdout "passes over the training set"
+}
+
 run_tests "$@"

@@ -234,4 +234,49 @@ test_a_cfg_is_not_taken_for_a_damaged_model() {
     expect_stderr "a cfg has no weights"
 }
 
+test_raw_clears_what_a_killed_process_left() {
+    swatch a.ppm red
+    mkdir raw
+    touch raw/0.npy.12.partial
+    run_ok "$NNC" predict "$MODEL" a.ppm --raw raw
+    expect_equal "$(ls raw)" 0.npy
+}
+
+test_pixels_that_lack_the_models_scaling_get_a_notice() {
+    mkdir set
+    { npy_header '<u2' '3, 3, 4, 4' && printf '~\0%.0s' {1..144}; } >set/x.npy
+    { npy_header '|u1' 3, && printf '\0\1\2'; } >set/y.npy
+    run_ok "$NNC" predict "$MODEL" set/x.npy
+    expect_stderr "plain pixels"
+    run_ok "$NNC" eval "$MODEL" set
+    expect_stderr "plain pixels"
+    expect_stderr "its '0' is taken for the model's 'blue'"
+    array scaled.npy "1, 3, 4, 4" red
+    run_ok "$NNC" predict "$MODEL" scaled.npy
+    expect_not_stderr "plain pixels"
+}
+
+test_float_arrays_train_without_the_colour_keys() {
+    mkdir set
+    array set/x.npy "3, 3, 4, 4" red green blue
+    { npy_header '|u1' 3, && printf '\1\2\3'; } >set/y.npy
+    run_ok "$NNC" train "$SCRATCH/net.cfg" set --out plain
+    run_ok "$NNC" train "$SCRATCH/net.cfg" set hue=0.1 --out coloured
+    expect_stderr "so they are off"
+    expect_stderr "no training samples for 1 of the 4 classes, such as '0'"
+    expect_same_bytes plain/metrics.jsonl coloured/metrics.jsonl
+}
+
+test_the_cfg_decides_that_bytes_are_a_sequence() {
+    mkdir bytes words
+    { npy_header '|u1' '2, 2, 3' && printf '\1\0\0\0\2\0\0\0\1\3\0\0'; } >bytes/x.npy
+    { npy_header '<u2' '2, 2, 3' && printf '%b\0' '\1' '\0' '\0' '\0' '\2' '\0' '\0' '\0' '\1' '\3' '\0' '\0'; } >words/x.npy
+    for set in bytes words; do
+        { npy_header '|u1' 2, && printf '\0\1'; } >$set/y.npy
+        run_ok "$NNC" train "$SCRATCH/net.cfg" $set shape=2,3 --out $set-run
+        run_ok "$NNC" predict $set-run $set/x.npy --raw $set-raw
+    done
+    expect_same_bytes bytes-raw/0.npy words-raw/0.npy
+}
+
 run_tests "$@"

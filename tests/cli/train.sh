@@ -86,9 +86,9 @@ start_in_background() {
 }
 
 stop_with() {
-    kill "-$1" $pid
+    kill "-$1" "$pid"
     local result=0
-    wait $pid || result=$?
+    wait "$pid" || result=$?
     expect_equal $result $((128 + $(kill -l "$1")))
 }
 
@@ -325,6 +325,46 @@ test_a_key_given_as_a_flag_is_pointed_out() {
     train --learning-rate 0.1
     expect_status 2
     expect_stderr "write learning_rate=VALUE"
+}
+
+test_resume_takes_the_latest_run_and_not_the_highest_number() {
+    train_ok max_batches=3
+    train_ok max_batches=4
+    rm -r runs/small
+    train_ok --resume
+    expect_json '.run == "runs/small-2" and .steps == 4'
+    touch -d '1 minute ago' runs/small-2/last.safetensors
+    train_ok max_batches=5
+    train_ok --resume
+    expect_json '.run == "runs/small" and .steps == 5'
+}
+
+test_min_batches_on_the_command_line_counts() {
+    train_ok epochs=1 min_batches=12
+    expect_json '.epochs == 3 and .steps == 15'
+}
+
+test_letter_box_is_darknets_name_for_a_resize_rule() {
+    train_ok width=12 height=8 resize=letterbox --out ours
+    train_ok width=12 height=8 letter_box=1 --out theirs
+    expect_same_bytes ours/metrics.jsonl theirs/metrics.jsonl
+    train_ok --weights theirs --out tuned
+    grep -qaF '\"resize\":\"letterbox\"' tuned/best.safetensors
+    train_ok --weights ours letter_box=0 --out cropped
+    grep -qaF '\"resize\":\"crop\"' cropped/best.safetensors
+}
+
+test_a_run_says_what_may_not_be_meant() {
+    train_ok max_batches=1 momentum=0.5
+    expect_stderr "bottom (40), top (40)"
+    expect_not_stderr "nnc: "
+    train_ok max_batches=1 optimizer=adam momentum=0.5 steps=3 validation=0.04
+    expect_stderr "momentum has no effect with optimizer=adam"
+    expect_stderr "steps has no effect with policy=constant"
+    expect_stderr "so few samples (4)"
+    train_ok batch=200 validation=0.001
+    expect_stderr "too few samples to hold out"
+    expect_stderr "4 epochs are only 2 steps"
 }
 
 run_tests "$@"
