@@ -1,19 +1,18 @@
 #!/usr/bin/env bash
-# Runs the given test programs and scripts, and adds up their results. EMULATOR, if set, runs the programs.
+# Runs the given test programs and scripts, one on each core, and adds up their results. EMULATOR, if set, runs
+# the programs.
 set -u
 export CMOCKA_MESSAGE_OUTPUT=SUBUNIT
-read -ra emulator <<<"${EMULATOR-}"
-log=$(mktemp)
-trap 'rm -f "$log"' EXIT
-passed=0 failed=0 skipped=0
+COUNTS=$(mktemp)
+trap 'rm -f "$COUNTS"' EXIT
 
-for test in "$@"; do
-    SECONDS=0
-    if [[ $test == *.sh ]]; then
-        bash "$test"
-    else
-        "${emulator[@]}" "$test"
-    fi >"$log" 2>&1
+# shellcheck disable=SC2317 # xargs calls it
+run_one() {
+    local test=$1 runner log status passes failures skips report
+    read -ra runner <<<"${EMULATOR-}"
+    [[ $test != *.sh ]] || runner=(bash)
+    log=$(mktemp)
+    "${runner[@]}" "$test" >"$log" 2>&1
     status=$?
     passes=$(grep -ac '^success: ' "$log")
     failures=$(grep -acE '^(failure|error): ' "$log")
@@ -24,14 +23,21 @@ for test in "$@"; do
         failures=1
     fi
     if ((failures > 0)); then
-        echo "FAIL $test"
-        grep -avE '^(test|success): ' "$log" | sed 's/^/    /'
+        report=$(echo "FAIL $test" && grep -avE '^(test|success): ' "$log" | sed 's/^/    /')
     else
-        echo "ok   $test ($passes in $SECONDS s)"
-        grep -a '^skip: ' "$log" | sed 's/^/    /'
+        report=$(echo "ok   $test ($passes in $SECONDS s)" && grep -a '^skip: ' "$log" | sed 's/^/    /')
     fi
-    passed=$((passed + passes)) failed=$((failed + failures)) skipped=$((skipped + skips))
-done
+    echo "$report"
+    echo "$passes $failures $skips" >>"$COUNTS"
+    rm "$log"
+}
 
-echo "$passed passed, $failed failed, $skipped skipped"
-((failed == 0 && passed + skipped > 0))
+export COUNTS
+export -f run_one
+# shellcheck disable=SC2016 # the inner shell expands it
+printf '%s\0' "$@" | xargs -0 -n 1 -P "$(nproc)" bash -c 'run_one "$1"' run_one
+awk -v wanted=$# '{ passed += $1; failed += $2; skipped += $3 }
+    END {
+        printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped
+        exit NR != wanted || failed > 0
+    }' "$COUNTS"

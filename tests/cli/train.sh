@@ -80,7 +80,7 @@ start_in_background() {
     "$NNC" train "$CFG" "$DATA" --threads 2 --out stopped "${@:2}" >/dev/null 2>background.log &
     pid=$!
     until [[ -f stopped/metrics.jsonl && $(wc -l <stopped/metrics.jsonl) -ge $1 ]]; do
-        kill -0 $pid || fail "the run ended early: $(cat background.log)"
+        kill -0 "$pid" || fail "the run ended early: $(cat background.log)"
         sleep 0.002
     done
 }

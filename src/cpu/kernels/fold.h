@@ -48,9 +48,10 @@ ALWAYS_INLINE lane fold_to_vector(Fold fold, const float *values, int64_t count)
 ALWAYS_INLINE lane fold_each_vector(Fold fold, lane vectors[LANES]) {
     UNROLL
     for (int round = 1; round <= __builtin_ctz(LANES); round++) {
+        int half = LANES >> round;
         UNROLL
-        for (int index = 0; index < LANES >> round; index++) {
-            lane one = vectors[index], other = vectors[index + (LANES >> round)];
+        for (int index = 0; index < half; index++) {
+            lane one = vectors[index], other = vectors[index + half];
             vectors[index] = fold_two(fold, __builtin_shufflevector(one, other, LOW_HALVES),
                                       __builtin_shufflevector(one, other, HIGH_HALVES));
         }

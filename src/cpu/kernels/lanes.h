@@ -24,9 +24,6 @@
 #include <arm_neon.h>
 #define LANES 4
 #define REGISTERS 32
-#elif defined(WIDE_GENERIC) /* plain C in AVX-512's shape, to test that shape on any CPU */
-#define LANES 16
-#define REGISTERS 32
 #else
 #define LANES 4
 #define REGISTERS 16
