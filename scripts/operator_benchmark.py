@@ -5,8 +5,13 @@
 
 A word selects a topic in tests/fixtures/operators, or else the benchmarks whose names contain it: `update`
 selects the optimizers. Times are medians, in f32. PyTorch's is that of its better image layout, or of the
-quicker of its foreach and fused updates. A ratio above 1 is in nnc's favour. Copy speed compares nnc with
-PyTorch's copy of as many bytes as the operator has to read and write.
+quicker of its foreach and fused updates. A ratio above 1 is in nnc's favour.
+
+Both ways, each side ends with a gradient for every input, laid out like that input: PyTorch runs backward()
+on leaves, which copies a gradient that would otherwise be a strided view, or shared with another tensor.
+
+Copy speed compares nnc with PyTorch's copy of as many bytes as the operator has to read and write, once
+each and in whole cache lines. The copy is timed anew for each row, since a shared machine's speed drifts.
 """
 
 import argparse
@@ -79,7 +84,6 @@ def median_seconds(step: Callable[[], object], seconds: float) -> float:
     return statistics.median(times(seconds, MIN_STEPS))
 
 
-@functools.cache
 def copy_seconds(moved_bytes: int, seconds: float) -> float:
     source, target = torch.ones(moved_bytes // 8), torch.ones(moved_bytes // 8)
     return median_seconds(lambda: target.copy_(source), seconds / 2)
@@ -131,9 +135,9 @@ class Twin:
 
     def forward_and_backward(self) -> None:
         ends = [end for end in self.ends() if end.requires_grad]
-        for gradient in torch.autograd.grad(ends, self.leaves, self.gradients, allow_unused=True):
-            if gradient is not None and 0 in gradient.stride():
-                gradient.contiguous()  # that of a sum is a view, which has not been written yet
+        for leaf in self.leaves:
+            leaf.grad = None
+        torch.autograd.backward(ends, self.gradients)
 
     def seconds(self, backward: bool, limit: float) -> float:
         self.p.training = backward
@@ -178,11 +182,11 @@ def measure(benchmark: Benchmark, size: int, options: argparse.Namespace) -> Ite
             None,
             is_free,
         )
-        if benchmark.has_twin:
-            row.pytorch = min(twin.seconds(backward, options.seconds / len(twins)) for twin in twins)
         if benchmark.memory_bound and SIZES[size] == "large" and not is_free:
             moved = twins[0].forward_bytes + backward * twins[0].backward_bytes
             row.copy_speed = copy_seconds(moved, options.seconds) / nnc
+        if benchmark.has_twin:
+            row.pytorch = min(twin.seconds(backward, options.seconds / len(twins)) for twin in twins)
         yield row
 
 
