@@ -267,6 +267,47 @@ static void draws_are_independent_and_follow_from_the_pass(void **state) {
 
 /* ---- Refusals ---- */
 
+static void check_statistics(Device *device, const float *values, int64_t count, const float expected[4]) {
+    float found[4];
+    void *workspace = allocate(histogram_workspace_bytes(device, 4), 1);
+    device->backend->histogram(device,
+                               &(Histogram){BINS_STATISTICS, 4, .values = values, count, found, workspace});
+    for (int index = 0; index < 4; index++)
+        assert_true(isnan(expected[index]) ? isnan(found[index]) : found[index] == expected[index]);
+    free(workspace);
+}
+
+/* Whole numbers add up exactly. The rows are no whole cache lines. */
+static void tensors_too_large_for_the_caches_are_summed_exactly(void **state) {
+    (void)state;
+    enum { ROWS = 4203, LENGTH = 999, COUNT = ROWS * LENGTH };
+    float *values = allocate(COUNT, sizeof(float)), *expected = allocate(COUNT, sizeof(float));
+    float *sums = allocate(COUNT, sizeof(float)), statistics[4] = {1, 2};
+    Random random = {1};
+    for (int at = 0; at < COUNT; at++) {
+        values[at] = random_below(&random, 4) ? 1 : 2;
+        expected[at] = values[at] + (at % LENGTH ? expected[at - 1] : 0);
+        statistics[2] += values[at];
+        statistics[3] += values[at] * values[at];
+    }
+    for (int index = 0; index < setup_count(); index++) {
+        if (setup_at(index).fused)
+            continue;
+        Device *device = open_device(setup_at(index));
+        memset(sums, 0, COUNT * sizeof(float));
+        device->backend->scan(
+            device, &(Scan){.from = values, .to = sums, .outer = ROWS, .length = LENGTH, .inner = 1});
+        assert_int_equal(memcmp(sums, expected, COUNT * sizeof(float)), 0);
+        check_statistics(device, values, COUNT, statistics);
+        sums[COUNT / 2] = NAN;
+        check_statistics(device, sums, COUNT, (float[]){NAN, NAN, NAN, NAN});
+        device_close(device);
+    }
+    free(values);
+    free(expected);
+    free(sums);
+}
+
 static void bad_keys_are_refused_with_their_cause(void **state) {
     (void)state;
     static const struct {
@@ -319,6 +360,7 @@ int main(void) {
         cmocka_unit_test(extreme_values_come_out_as_in_c),
         cmocka_unit_test(functions_keep_their_digits_over_the_whole_range),
         cmocka_unit_test(draws_are_independent_and_follow_from_the_pass),
+        cmocka_unit_test(tensors_too_large_for_the_caches_are_summed_exactly),
         cmocka_unit_test(bad_keys_are_refused_with_their_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

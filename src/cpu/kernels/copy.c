@@ -3,7 +3,7 @@
  * destination's memory. How the source lies decides which of a few loops moves a box.
  */
 #include "compute/jobs/copy.h"
-#include "cpu/kernels/region.h"
+#include "cpu/kernels/stage.h"
 
 #include <stdlib.h>
 
@@ -40,6 +40,7 @@ typedef struct {
     ptrdiff_t starts[LANES];
     Method method;
     Writing writing;
+    bool staged; /* boxes go past the cache although their rows are not whole lines */
     int tasks;
 } Work;
 
@@ -150,9 +151,10 @@ ALWAYS_INLINE void transpose_square(const Box *box, const float *from, float *to
             put(box, to, square[row], columns, writing);
 }
 
+/* It follows the source's memory: fetching lines from many pages at once costs more than writing them so. */
 ALWAYS_INLINE void move_transposed(const Box *box, const float *from, float *to, Writing writing) {
-    for (int64_t row = 0; row < box->sizes[ROWS]; row += LANES)
-        for (int64_t column = 0; column < box->sizes[COLUMNS]; column += LANES) {
+    for (int64_t column = 0; column < box->sizes[COLUMNS]; column += LANES)
+        for (int64_t row = 0; row < box->sizes[ROWS]; row += LANES) {
             const float *square = from + row + column * box->from_steps[COLUMNS];
             float *image = to + row * box->to_steps[ROWS] + column;
             int64_t rows = box->sizes[ROWS] - row, columns = box->sizes[COLUMNS] - column;
@@ -212,6 +214,16 @@ static void find_box(const Work *work, int64_t index, Box *box) {
     }
 }
 
+/* Its large frame is to be taken only when it is needed. */
+__attribute__((noinline)) static void move_by_stage(const Box *box, Method method) {
+    _Alignas(64) float stage[STAGE_FLOATS];
+    Box staged = *box;
+    staged.to = stage;
+    staged.to_ahead = 0;
+    move_box(&staged, method, STORE);
+    leave_stage(stage, box->to, box->sizes[SHEETS] * box->sizes[ROWS] * box->sizes[COLUMNS]);
+}
+
 static void copy_task(void *context, int task, int thread) {
     (void)thread;
     const Work *work = context;
@@ -223,19 +235,19 @@ static void copy_task(void *context, int task, int thread) {
         find_box(work, part.first + MIN(done + 1, part.count - 1), next);
         box->from_ahead = next->from - box->from;
         box->to_ahead = next->to - box->to;
-        move_box(box, work->method, work->writing);
+        if (work->staged)
+            move_by_stage(box, work->method);
+        else
+            move_box(box, work->method, work->writing);
     }
 }
 
-/* Leaves the fewest axes that make a box, in the order of the destination's memory. */
+/* Leaves the fewest axes, in the order of the destination's memory. */
 static void tidy_views(View views[2]) {
     for (int axis = 0; axis < views->rank; axis++)
         for (int side = FROM; side >= TO && views[TO].strides[axis] < 0; side--)
             views[side] = view_narrow(views[side], axis, views->sizes[axis] - 1, views->sizes[axis], -1);
     views_simplify(views, 2);
-    for (View *view = views; view < views + 2; view++)
-        while (view->rank < BOX_RANK)
-            *view = view_insert(*view, 0, 1);
 }
 
 /* Makes the rows of the axis along which the source's values are neighbours, if there is one. */
@@ -282,10 +294,9 @@ static Method choose_method(Work *work) {
                                                                                       : MOVE_TRANSPOSED;
 }
 
-static void cut_boxes(Work *work) {
+static void cut_boxes(Work *work, int64_t room) {
     /* Where the source runs along the rows, a box needs whole cache lines in both directions. */
     bool crosses = work->views[FROM].strides[work->views->rank - 2] == 1;
-    int64_t room = view_count(work->views[TO]) < 64 * LARGE_BOX ? SMALL_BOX : LARGE_BOX;
     work->corners[TO] = work->views[TO];
     work->corners[FROM] = work->views[FROM];
     for (int axis = work->views->rank - 1, side = COLUMNS; side >= 0; axis--, side--) {
@@ -301,18 +312,48 @@ static void cut_boxes(Work *work) {
     }
 }
 
-/* As for a Sink: the destination must be too large for the caches, and be written in whole lines. */
-static bool goes_past_cache(const Work *work) {
+static int64_t reach_of(const View *view) {
+    int64_t reach = 0;
+    for (int axis = 0; axis < view->rank; axis++)
+        reach = MAX(reach, view->sizes[axis] * llabs(view->strides[axis]));
+    return reach;
+}
+
+/* Reading much of a tensor costs as much cache as reading all of it: the gaps leave their sets unused. */
+static bool goes_past_cache(const View views[2]) {
+    return outgrows_caches(MAX(reach_of(&views[TO]), MIN(reach_of(&views[FROM]), 4 * view_count(views[TO]))));
+}
+
+static bool writes_whole_lines(const Work *work) {
     View view = work->views[TO];
-    int64_t reach = 0, run = view.sizes[--view.rank];
+    int64_t run = view.sizes[--view.rank];
     if (work->method == MOVE_INTERLEAVED)
         run *= view.sizes[--view.rank];
     int64_t bits = run | (int64_t)((uintptr_t)(work->to + view.offset) / sizeof(float));
-    for (int axis = 0; axis < view.rank; axis++) {
-        reach = MAX(reach, view.sizes[axis] * view.strides[axis]);
+    for (int axis = 0; axis < view.rank; axis++)
         bits |= view.strides[axis];
-    }
-    return MAX(reach, run) >= 4 << 20 && bits % LINE_FLOATS == 0;
+    return bits % LINE_FLOATS == 0;
+}
+
+/* False unless each box is then a single run in the destination. */
+static bool cut_boxes_for_stage(Work *work) {
+    cut_boxes(work, SMALL_BOX);
+    const int64_t *strides = work->views[TO].strides + work->views->rank - BOX_RANK;
+    int64_t run = 1;
+    for (int side = COLUMNS; side >= SHEETS; run *= work->extents[side--])
+        if (work->extents[side] > 1 && strides[side] != run)
+            return false;
+    return run <= STAGE_FLOATS;
+}
+
+/* Cutting boxes would take as long as the copy itself. */
+static bool copy_if_one_short_run(const Device *device, const Copy *job, const View views[2]) {
+    if (views->rank > 1 || views[TO].strides[0] != 1 || views[FROM].strides[0] != 1 || !job->from ||
+        job->accumulate || task_count(device, views->sizes[0], 2) > 1 || outgrows_caches(views->sizes[0]))
+        return false;
+    memcpy(job->to + views[TO].offset, job->from + views[FROM].offset,
+           (size_t)views->sizes[0] * sizeof(float));
+    return true;
 }
 
 void PRIMITIVE(copy)(Device *device, const Copy *job) {
@@ -323,9 +364,17 @@ void PRIMITIVE(copy)(Device *device, const Copy *job) {
         memcpy(work.views[FROM].sizes, job->to_view.sizes, sizeof job->to_view.sizes);
     }
     tidy_views(work.views);
+    if (copy_if_one_short_run(device, job, work.views))
+        return;
+    for (View *view = work.views; view < work.views + 2; view++)
+        while (view->rank < BOX_RANK)
+            *view = view_insert(*view, 0, 1);
     work.method = choose_method(&work);
-    work.writing = job->accumulate ? ADD : goes_past_cache(&work) ? STORE_PAST_CACHE : STORE;
-    cut_boxes(&work);
+    bool past_cache = !job->accumulate && goes_past_cache(work.views);
+    work.writing = job->accumulate ? ADD : past_cache && writes_whole_lines(&work) ? STORE_PAST_CACHE : STORE;
+    work.staged = past_cache && work.writing == STORE && cut_boxes_for_stage(&work);
+    if (!work.staged)
+        cut_boxes(&work, view_count(job->to_view) < 64 * LARGE_BOX ? SMALL_BOX : LARGE_BOX);
     work.tasks = task_count(device, view_count(job->to_view), view_count(work.corners[TO]));
     pool_run(device->pool, work.tasks, copy_task, &work);
 }

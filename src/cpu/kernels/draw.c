@@ -1,7 +1,7 @@
 /* Random tensors. */
 #include "compute/jobs/draw.h"
 #include "cpu/kernels/lane_math.h"
-#include "cpu/kernels/primitive.h"
+#include "cpu/kernels/stage.h"
 
 typedef struct {
     const Draw *job;
@@ -23,12 +23,13 @@ static void draw_task(void *context, int task, int thread) {
     const Work *work = context;
     const Draw job = *work->job;
     Range part = range_part(job.count, LINE_FLOATS, work->tasks, task);
+    bool past_cache = outgrows_caches(job.count);
     for (int64_t at = part.first; at < range_end(part); at += LANES) {
         lane share = share_of(lane_random_bits(job.key, at));
         lane value = job.distribution == DISTRIBUTION_UNIFORM
                          ? 2 * share - 1
                          : normal(share, share_of(lane_random_bits(~job.key, at)));
-        lane_store_first(job.to + at, job.mean + job.spread * value, job.count - at);
+        store_result(job.to + at, job.mean + job.spread * value, job.count - at, past_cache);
     }
 }
 

@@ -1,11 +1,9 @@
 /* Histograms. Bins are found for a block of values in vectors, and then counted one by one. */
 #include "compute/jobs/histogram.h"
-#include "cpu/kernels/lane_math.h"
-#include "cpu/kernels/tiling.h"
-
-#include "compute/map_formulas.h"
+#include "cpu/kernels/fold.h"
 
 enum { BLOCK = 256, MOST_EDGES_COMPARED = 4 * LANES };
+enum { SUM_LENGTH = 256 * LANES }; /* a float sum of many more terms in a lane would lose digits */
 
 typedef struct {
     const Histogram *job;
@@ -65,8 +63,63 @@ static void histogram_task(void *context, int task, int thread) {
     }
 }
 
+/* ---- Statistics. Each lane has its own until the end ---- */
+
+typedef struct {
+    lane least, most, sum, squares;
+} Statistics;
+
+ALWAYS_INLINE Statistics no_statistics(void) {
+    return (Statistics){fold_start(FOLD_MIN), fold_start(FOLD_MAX)};
+}
+
+ALWAYS_INLINE Statistics merged(Statistics one, Statistics other) {
+    return (Statistics){smaller(other.least, one.least), larger(other.most, one.most), one.sum + other.sum,
+                        one.squares + other.squares};
+}
+
+static void statistics_task(void *context, int task, int thread) {
+    (void)thread;
+    const Work *work = context;
+    Range part = range_part(work->job->count, LINE_FLOATS, work->tasks, task);
+    Statistics total = no_statistics();
+    for (int64_t first = part.first; first < range_end(part); first += SUM_LENGTH) {
+        const float *values = work->job->values + first;
+        Statistics block = no_statistics();
+        for (int64_t left = MIN(SUM_LENGTH, range_end(part) - first); left > 0;
+             left -= LANES, values += LANES) {
+            fetch_ahead(values);
+            lane x = lane_load_first(values, left);
+            block = merged(
+                block, (Statistics){keep_first(x, left, INFINITY), keep_first(x, left, -INFINITY), x, x * x});
+        }
+        total = merged(total, block);
+    }
+    memcpy((Statistics *)work->job->workspace + task, &total, sizeof total);
+}
+
+static void give_statistics(const Work *work) {
+    Statistics total = no_statistics(), part;
+    for (int task = 0; task < work->tasks; task++) {
+        memcpy(&part, (const Statistics *)work->job->workspace + task, sizeof part);
+        total = merged(total, part);
+    }
+    lane least = total.least, most = total.most;
+    for (int index = 1; index < LANES; index++) {
+        least = smaller(least, lane_of(total.least[index]));
+        most = larger(most, lane_of(total.most[index]));
+    }
+    memcpy(work->job->counts, (float[]){least[0], most[0], lane_sum(total.sum), lane_sum(total.squares)},
+           4 * sizeof(float));
+}
+
 void PRIMITIVE(histogram)(Device *device, const Histogram *job) {
     Work work = {job, task_count(device, 4 * job->count, divide_up(job->count, job->bins))};
+    if (job->kind == BINS_STATISTICS) {
+        pool_run(device->pool, work.tasks, statistics_task, &work);
+        give_statistics(&work);
+        return;
+    }
     pool_run(device->pool, work.tasks, histogram_task, &work);
     const uint32_t *tallies = job->workspace;
     for (int bin = 0; bin < job->bins; bin++) {

@@ -12,9 +12,8 @@
 enum {
     PARTIAL_FLOATS = 32 << 10,
     IN_PLACE_FLOATS = 16 << 10,
-    TRANSPOSING_WIDTH = 64,     /* leaves a tile enough rows to use the whole of each cache line */
-    FETCHED_FLOATS = 64 << 10,  /* a smaller tensor is likely to be in a cache already */
-    PAST_CACHE_FLOATS = 8 << 20 /* a pass over this many leaves none of its results in a cache */
+    TRANSPOSING_WIDTH = 64,    /* leaves a tile enough rows to use the whole of each cache line */
+    FETCHED_FLOATS = 64 << 10, /* a smaller tensor is likely to be in a cache already */
 };
 
 typedef struct {
@@ -367,7 +366,7 @@ static void run_plan(Device *device, Plan *plan) {
     int64_t touched = 0;
     for (int index = 0; index < plan->view_count; index++)
         touched += distinct_values(&plan->views[index]);
-    plan->past_cache = touched >= PAST_CACHE_FLOATS;
+    plan->past_cache = outgrows_caches(MAX(touched / 2, distinct_values(plan->results->view)));
     for (int index = 0; index < OPERANDS; index++)
         plan->past_cache &= plan->data[index] != plan->results->data;
     plan->tasks = task_count(device, count, plan->units * plan->steps);

@@ -33,7 +33,8 @@ typedef struct {
     Range lines;         /* and so do these */
     float *of_line[LINE_ARRAYS];
     float *weight_sums, *bias_sums;
-    ptrdiff_t ahead; /* to the next tile */
+    ptrdiff_t ahead;      /* to the next tile */
+    ptrdiff_t sums_ahead; /* 0 unless the tile is too large to have been fetched before */
     bool past_cache;
 } Tile;
 
@@ -74,6 +75,8 @@ ALWAYS_INLINE void sweep_vector(const Normalize *job, const Tile *tile, Row *row
     int64_t column = tile->columns.first + at, place = row->start + column;
     lane x = lane_load_first(job->input + place, width) - line_value(tile, row, MEAN, at, sweep);
     lane term = x = keep_first(x, width, 0);
+    if (is_sum(sweep.action) && sweep.sets_of_columns)
+        fetch_to_l2(job->input + place + tile->sums_ahead);
     if (sweep.action != SUM_VALUES) {
         lane weight = sweep.weights_of_rows ? row->weight : lane_load_first(job->weight + column, width);
         lane inverse_deviation = line_value(tile, row, INVERSE_DEVIATION, at, sweep);
@@ -201,7 +204,7 @@ static void rows_task(void *context, int task, int thread) {
     Tile part = *shared->tile;
     part.rows = range_part(part.rows.count, 1, shared->work->tasks, task);
     part.rows.first += shared->tile->rows.first;
-    part.ahead = TILE_FLOATS;
+    part.ahead = part.sums_ahead = TILE_FLOATS;
     ptrdiff_t distance = task * shared->work->task_step;
     for (int which = FIRST; which < LINE_ARRAYS && is_sum(shared->action); which++)
         part.of_line[which] += distance;

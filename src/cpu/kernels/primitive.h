@@ -18,6 +18,11 @@ static inline ptrdiff_t thread_step(int64_t floats) {
     return round_up(floats, 256 << 10);
 }
 
+/* A pass that reads a tensor of this size and writes another leaves none of its results in a cache. */
+static inline bool outgrows_caches(int64_t floats) {
+    return floats >= 4 << 20;
+}
+
 /* How many tasks to make of `pieces` that together take about as long as copying `floats` values. */
 static inline int task_count(const Device *device, int64_t floats, int64_t pieces) {
     enum { WORTH_A_THREAD = 8 << 10, WORTH_BALANCING = 256 << 10 };

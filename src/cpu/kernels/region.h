@@ -110,7 +110,7 @@ ALWAYS_INLINE lane channel_values(const float *values, int64_t channel, int64_t 
 
 /* A tensor that no cache could hold is written straight to memory, which saves reading its old contents. */
 static inline bool sink_goes_past_cache(const Sink *sink) {
-    return sink->rows * sink->channels >= 4 << 20 && sink->channels % LINE_FLOATS == 0 &&
+    return outgrows_caches(sink->rows * sink->channels) && sink->channels % LINE_FLOATS == 0 &&
            sink->addend != sink->data;
 }
 

@@ -83,11 +83,14 @@ static bool is_narrow(const Resize *job) {
     return job->channels <= LANES / 2;
 }
 
-/* Between lines of `count` floats and `count` vectors, in either direction. */
-ALWAYS_INLINE void turn_lines(float *lines, int64_t line_count, float *vectors, int64_t count,
-                              bool to_lines) {
+/* Between lines of `count` floats and `count` vectors, either way. It fetches `pace` floats for each vector.
+ */
+ALWAYS_INLINE void turn_lines(float *lines, int64_t line_count, float *vectors, int64_t count, bool to_lines,
+                              const float *next, ptrdiff_t pace) {
     for (int64_t at = 0; at < count; at += LANES) {
         lane square[LANES];
+        for (ptrdiff_t ahead = at * pace; ahead < (at + LANES) * pace; ahead += LINE_FLOATS)
+            fetch_to_l2(next + ahead);
         UNROLL
         for (int row = 0; row < LANES; row++)
             square[row] = to_lines           ? lane_load(vectors + (at + row) * LANES)
@@ -114,9 +117,13 @@ static void resize_band(const Resize *job, Range lines, float *scratch) {
     for (int64_t line = lines.first; line < range_end(lines); line++)
         mix(line_recipe(job, line), image_of(job, line), scratch + (line - lines.first) * inputs, inputs,
             false);
-    turn_lines(scratch, lines.count, turned, inputs, false);
+    /* Memory would sit idle from here on, so the turns fetch about the lines that the next band reads. */
+    int64_t share = MIN(divide_up((int64_t)LANES * job->y.inputs, 2 * job->y.outputs), 2 * LANES);
+    const float *next = job->from + range_end(lines) * job->y.inputs / job->y.outputs * inputs;
+    turn_lines(scratch, lines.count, turned, inputs, false, next, share);
     mix_pixels(&job->x, turned, scratch, job->channels * LANES, false);
-    turn_lines(job->to + lines.first * outputs, lines.count, scratch, outputs, true);
+    turn_lines(job->to + lines.first * outputs, lines.count, scratch, outputs, true, next + share * inputs,
+               share * inputs / outputs);
 }
 
 /* ---- The primitives ---- */

@@ -1,8 +1,6 @@
-/* Sums of runs that differ in length, a vector of runs at a time. */
+/* Sums of runs that differ in length, in squares of LANES rows and LANES runs. */
 #include "compute/jobs/runs.h"
 #include "cpu/kernels/fold.h"
-
-enum { BLOCK_ROWS = 16 }; /* share the work of finding where the runs are */
 
 typedef struct {
     const RunSums *job;
@@ -15,16 +13,30 @@ static int run_length(const RunSums *job, int run, int start) {
     return size > 0 ? (int)fmin(size, job->length - start) : 0;
 }
 
-static void sum_some(const RunSums *job, int64_t row, int first, const int starts[LANES + 1]) {
-    lane sums[LANES];
-    for (int at = starts[0]; at < starts[LANES]; at += LINE_FLOATS)
-        __builtin_prefetch(job->from + (row + BLOCK_ROWS) * job->length + at, 0, 2);
-    for (int run = 0; run < LANES; run++) {
-        sums[run] = ZERO;
-        for (int at = starts[run]; at < starts[run + 1]; at += LANES)
-            sums[run] += lane_load_first(job->from + row * job->length + at, starts[run + 1] - at);
+/* One run of each row, with a lane for each. The rows share the loop, whose length is hard to predict. */
+ALWAYS_INLINE lane sum_run(const RunSums *job, Range rows, int start, int end) {
+    lane sums[LANES] = {{0}};
+    for (int at = start; at < end; at += LANES) {
+        const float *from = job->from + rows.first * job->length + at;
+        int count = MIN(end - at, LANES);
+        UNROLL
+        for (int row = 0; row < LANES; row++, from += job->length) {
+            if (row >= rows.count)
+                break;
+            __builtin_prefetch(from + (ptrdiff_t)LANES * job->length, 0, 2);
+            sums[row] += lane_load_first(from, count);
+        }
     }
-    lane_store_first(job->to + row * job->runs + first, fold_each_vector(FOLD_SUM, sums), job->runs - first);
+    return fold_each_vector(FOLD_SUM, sums);
+}
+
+static void sum_square(const RunSums *job, Range rows, int first, const int starts[LANES + 1]) {
+    lane sums[LANES];
+    for (int run = 0; run < LANES; run++)
+        sums[run] = starts[run] < starts[run + 1] ? sum_run(job, rows, starts[run], starts[run + 1]) : ZERO;
+    lane_transpose(sums);
+    for (int row = 0; row < rows.count; row++)
+        lane_store_first(job->to + (rows.first + row) * job->runs + first, sums[row], job->runs - first);
 }
 
 static void fill_run(float *row, int64_t start, int64_t end, float value) {
@@ -38,13 +50,12 @@ static void run_block(const RunSums *job, Range rows, bool spreads) {
         starts[0] = starts[LANES];
         for (int run = 0; run < LANES; run++)
             starts[run + 1] = starts[run] + run_length(job, first + run, starts[run]);
-        for (int64_t row = rows.first; row < range_end(rows); row++)
-            if (spreads)
-                for (int run = 0; run < MIN(LANES, job->runs - first); run++)
-                    fill_run(job->to + row * job->length, starts[run], starts[run + 1],
-                             job->from[row * job->runs + first + run]);
-            else
-                sum_some(job, row, first, starts);
+        if (!spreads)
+            sum_square(job, rows, first, starts);
+        for (int64_t row = rows.first; spreads && row < range_end(rows); row++)
+            for (int run = 0; run < MIN(LANES, job->runs - first); run++)
+                fill_run(job->to + row * job->length, starts[run], starts[run + 1],
+                         job->from[row * job->runs + first + run]);
     }
     for (int64_t row = rows.first; spreads && row < range_end(rows); row++)
         fill_run(job->to + row * job->length, starts[LANES], job->length, 0);
@@ -55,8 +66,8 @@ static void runs_task(void *context, int task, int thread) {
     const Work *work = context;
     const RunSums job = *work->job;
     Range rows = range_part(job.rows, 1, work->tasks, task);
-    for (int64_t row = rows.first; row < range_end(rows); row += BLOCK_ROWS)
-        run_block(&job, range_block(row, BLOCK_ROWS, range_end(rows)), work->spreads);
+    for (int64_t row = rows.first; row < range_end(rows); row += LANES)
+        run_block(&job, range_block(row, LANES, range_end(rows)), work->spreads);
 }
 
 static void run(Device *device, const RunSums *job, bool spreads) {

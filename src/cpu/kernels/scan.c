@@ -1,6 +1,6 @@
 /* Running sums. A vector always holds separate sums, so that each is added up in order. */
 #include "compute/jobs/scan.h"
-#include "cpu/kernels/region.h"
+#include "cpu/kernels/stage.h"
 
 enum {
     BLOCK_COLUMNS = 1024,
@@ -51,12 +51,12 @@ static void scan_row(const Scan *original, int64_t row) {
     }
 }
 
-ALWAYS_INLINE lane scan_square(const Scan *job, int64_t start, int64_t rows, int64_t width, lane sum,
-                               bool reverse) {
+ALWAYS_INLINE lane scan_square(const Scan *job, const float *from, float *to, int64_t rows, int64_t width,
+                               lane sum, bool reverse) {
     lane square[LANES];
     UNROLL
     for (int row = 0; row < LANES; row++)
-        square[row] = lane_load_first(job->from + start + MIN(row, rows - 1) * job->length, width);
+        square[row] = lane_load_first(from + MIN(row, rows - 1) * job->length, width);
     lane_transpose(square);
     UNROLL
     for (int index = 0; index < LANES; index++) {
@@ -68,22 +68,32 @@ ALWAYS_INLINE lane scan_square(const Scan *job, int64_t start, int64_t rows, int
     UNROLL
     for (int row = 0; row < LANES; row++)
         if (row < rows)
-            lane_store_first(job->to + start + row * job->length, square[row], width);
+            lane_store_first(to + row * job->length, square[row], width);
     return sum;
 }
 
 /* Up to LANES rows, in squares that are turned so that each row has a lane. */
 static void scan_rows(const Scan *original, Range rows) {
     const Scan job = *original;
-    int64_t squares = divide_up(job.length, LANES);
+    _Alignas(64) float stage[LANES * LONGEST_FETCHED];
+    bool fetches = job.length <= LONGEST_FETCHED, staged = fetches && outgrows_caches(job.outer * job.length);
+    int64_t squares = divide_up(job.length, LANES), start = rows.first * job.length;
+    const float *from = job.from + start;
+    float *to = staged ? stage : job.to + start;
+    ptrdiff_t ahead = rows.count * job.length;
     lane sum = {0};
     for (int64_t index = 0; index < squares; index++) {
-        int64_t first = in_order(&job, index, squares) * LANES, start = rows.first * job.length + first;
-        for (int at = 0; job.length <= LONGEST_FETCHED && at < LANES * LANES; at += LINE_FLOATS)
-            fetch_pair(&job, range_end(rows) * job.length + index * LANES * LANES + at);
-        sum = job.reverse ? scan_square(&job, start, rows.count, job.length - first, sum, true)
-                          : scan_square(&job, start, rows.count, job.length - first, sum, false);
+        for (int at = 0; fetches && at < LANES * LANES; at += LINE_FLOATS, ahead += LINE_FLOATS) {
+            fetch_to_l2(from + ahead);
+            if (!staged)
+                fetch_to_write(to + ahead);
+        }
+        int64_t first = in_order(&job, index, squares) * LANES, width = job.length - first;
+        sum = job.reverse ? scan_square(&job, from + first, to + first, rows.count, width, sum, true)
+                          : scan_square(&job, from + first, to + first, rows.count, width, sum, false);
     }
+    if (staged)
+        leave_stage(stage, job.to + start, rows.count * job.length);
 }
 
 static void scan_task(void *context, int task, int thread) {

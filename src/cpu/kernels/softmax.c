@@ -239,8 +239,9 @@ static void run(Device *device, const Softmax *job) {
     Work work = {job, .strip_runs = job->run_step == 1 ? LANES : 1};
     if (job->step == 1)
         work.strip_runs = CLAMP(STRIP_FLOATS / job->length, 1, LANES);
+    int tensors = job->input_gradient || (job->targets && !job->indices) ? 3 : 2;
     work.staged = job->run_step == job->length && job->length <= STAGE_FLOATS &&
-                  outgrows_caches(job->blocks * job->runs * job->length);
+                  outgrows_caches(job->blocks * job->runs * job->length * tensors / 2);
     work.strips_per_block = divide_up(job->runs, work.strip_runs);
     work.tasks =
         task_count(device, 4 * job->blocks * job->runs * job->length, job->blocks * work.strips_per_block);

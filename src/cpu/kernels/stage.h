@@ -8,11 +8,6 @@
 
 enum { STAGE_FLOATS = 8192 };
 
-static inline bool outgrows_caches(int64_t floats) {
-    float anywhere = 0;
-    return sink_goes_past_cache(&(Sink){LINE_FLOATS, &anywhere, .rows = floats / LINE_FLOATS});
-}
-
 ALWAYS_INLINE void store_result(float *to, lane value, int64_t width, bool past_cache) {
     if (past_cache && width >= LANES)
         lane_store_past_cache(to, value);

@@ -5,7 +5,7 @@
 #include <float.h>
 #include <math.h>
 
-enum { MAX_BINS = 1 << 16, STATISTICS = BINS_GIVEN + 1 };
+enum { MAX_BINS = 1 << 16 };
 
 typedef struct {
     int type, bins;
@@ -70,20 +70,10 @@ static bool count_bins(Layer *layer, const Setup *setup, double *length) {
     return true;
 }
 
-static void give_statistics(const Layer *layer, const Call *call) {
-    static const Fold folds[] = {FOLD_MIN, FOLD_MAX, FOLD_SUM, FOLD_SUM};
-    MapOperand values = tensor_operand(call->inputs[0].data, layer->inputs[0]->shape);
-    for (int index = 0; index < 4; index++)
-        run_map(call, &(Map){index == 3 ? MAP_SQUARE : MAP_COPY,
-                             {values},
-                             call->output.data + index,
-                             .fold = folds[index]});
-}
-
 static bool setup(Layer *layer, const Setup *setup) {
     HistogramLayer *self = layer->state;
     double length = 4;
-    if (!check_keys(layer, setup) || (self->type != STATISTICS && !count_bins(layer, setup, &length)))
+    if (!check_keys(layer, setup) || (self->type != BINS_STATISTICS && !count_bins(layer, setup, &length)))
         return false;
     if (length > MAX_BINS + 3)
         return FAIL_AT(setup->error, layer->section->place,
@@ -93,8 +83,6 @@ static bool setup(Layer *layer, const Setup *setup) {
                             self->max,  self->rate,  .count = shape_count(layer->shape)};
     layer->shape = (Shape){2, {1, (int)length}, false};
     layer->workspace_bytes = histogram_workspace_bytes(setup->device, (int)length);
-    if (self->type == STATISTICS)
-        layer->forward = give_statistics;
     return true;
 }
 
