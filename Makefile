@@ -1,5 +1,6 @@
 # `make` builds ./nnc. `make test` runs the tests, and `make test ONLY="config cli"` those whose paths hold one
-# of these words. BUILD=dir and PROGRAM=path keep another configuration apart.
+# of these words. BUILD=dir and PROGRAM=path keep another configuration apart, and CFLAGS_avx2 and the like
+# are for one instruction set's kernels.
 BUILD ?= build
 PROGRAM ?= nnc
 CFLAGS ?= -O3 -g1
@@ -9,7 +10,7 @@ MACHINE := $(shell $(CC) -dumpmachine)
 ISAS := generic $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)
 ISA_FLAGS_avx2 := -mavx2 -mfma -mprfchw
 ISA_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512bf16 -mfma -mprfchw
-isa_flags = $(ISA_FLAGS_$(1)) -DISA=$(1) -DISA_$(1)
+isa_flags = $(ISA_FLAGS_$(1)) $(CFLAGS_$(1)) -DISA=$(1) -DISA_$(1)
 
 # OpenBLAS must be a threaded build: the serial one has no locks, and gives wrong products to pool threads.
 PACKAGES := openblas jansson zlib libjpeg libexif spng libwebp libwebpdemux libtiff-4 stb

@@ -261,6 +261,18 @@ static void flip_and_shift_give_every_move_and_nothing_else(void **state) {
     }
 }
 
+static void a_sample_is_mirrored_in_every_other_epoch(void **state) {
+    (void)state;
+    Rig rig = fill_from_grid(1, "flip=1");
+    for (int first = 0; first + 4 <= MAX_ROWS; first += 2) { /* two epochs of the two samples */
+        int mirrored = 0;
+        for (int row = first; row < first + 4; row++)
+            mirrored += row_of(&rig, row)[0] == WIDTH;
+        assert_int_equal(mirrored, 2);
+    }
+    rig_close(&rig);
+}
+
 static void cutout_zeroes_a_square_that_may_hang_over_an_edge(void **state) {
     (void)state;
     Rig rig = fill_from_grid(1, "cutout=3");
@@ -433,6 +445,7 @@ int main(void) {
         cmocka_unit_test(many_unreadable_samples_stop_training),
         cmocka_unit_test(evaluation_never_passes_over_a_sample_in_silence),
         cmocka_unit_test(flip_and_shift_give_every_move_and_nothing_else),
+        cmocka_unit_test(a_sample_is_mirrored_in_every_other_epoch),
         cmocka_unit_test(cutout_zeroes_a_square_that_may_hang_over_an_edge),
         cmocka_unit_test(mixup_blends_inputs_and_targets_alike),
         cmocka_unit_test(crops_span_their_sizes_and_stay_inside_the_picture),

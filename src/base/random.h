@@ -17,6 +17,7 @@ typedef enum {
     RANDOM_AUGMENT,
     RANDOM_MIXUP,
     RANDOM_SYNTHETIC,
+    RANDOM_MIRROR,
 } RandomUse;
 
 /* SplitMix64. */

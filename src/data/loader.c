@@ -209,7 +209,8 @@ static int fill_row(const Job *job, int row, Workspace space) {
     Random random = stream(job->loader, RANDOM_AUGMENT, job->position + row);
     /* A sample that is mirrored in every other epoch teaches faster than one that is mirrored by chance. */
     int64_t epoch = (job->position + row) / job->loader->pipeline.split->count;
-    Showing showing = {job->samples[row], (job->samples[row] + epoch) % 2};
+    Random own = stream(job->loader, RANDOM_MIRROR, job->samples[row]);
+    Showing showing = {job->samples[row], (random_below(&own, 2) + epoch) % 2};
     int sample = load_sample(job->loader, showing, &random, space.scratch, space.input);
     return sample != UNREADABLE && mix_row(job, row, sample, space) ? sample : UNREADABLE;
 }

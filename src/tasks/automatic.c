@@ -115,6 +115,8 @@ bool automatic_wants_labels(const Config *config) {
     if (section_find(&config->sections[0], "classify"))
         return !options_read(&config->sections[0], model_options, &settings, &reported_later) ||
                settings.classify;
+    if (says(section_find(&config->sections[config->section_count - 1], "targets"), "indices"))
+        return false; /* y has a class number for each step or pixel */
     return ends_like_a_classifier(config) || first_use_of_classes(config);
 }
 

@@ -197,6 +197,20 @@ static Batch planned_batch(const Model *model) {
                    .size = size};
 }
 
+bool feed_check_indices(const Model *model, int row, Error *error) {
+    for (int i = 0; i < net_input_count(model->net); i++) {
+        NetInput input = net_input_at(model->net, i);
+        int64_t count = input.indices ? shape_sample_count(input.shape) : 0;
+        for (const float *value = input.values + row * count; value < input.values + (row + 1) * count;
+             value++)
+            if (*value >= (float)input.indices || *value != floorf(*value))
+                return FAIL_AT(error, place_of(model, input.layer),
+                               "indices=%d stands for whole numbers below that, but the data has %g",
+                               input.indices, *value);
+    }
+    return true;
+}
+
 static bool fill(const Model *model, Loader *loader, int64_t position, float smoothing, Batch *batch,
                  Error *error) {
     bool filled = loader_fill(loader, position, batch, error);
@@ -204,6 +218,8 @@ static bool fill(const Model *model, Loader *loader, int64_t position, float smo
         smooth_labels(batch->targets, batch->count, model->classes.count, smoothing);
     for (int i = 1; filled && i < net_input_count(model->net); i++)
         filled = fill_input(model, loader, batch, i, error);
+    for (int row = 0; filled && row < batch->count; row++)
+        filled = feed_check_indices(model, row, error);
     for (int i = 0; filled && i < net_output_count(model->net); i++) {
         NetOutput output = net_output_at(model->net, i);
         filled = !output.is_loss || fill_targets(model, loader, batch, output, error);

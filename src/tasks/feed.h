@@ -16,6 +16,9 @@ bool feed_check(const Model *model, const Loader *loader, const Augmentation *au
 bool feed_check_input(const Model *model, int input, const Npy *array, Error *error);
 bool feed_read_input(const Model *model, int input, const Npy *array, int sample, int row, Error *error);
 
+/* Whether the inputs that take indices have valid ones in this row. */
+bool feed_check_indices(const Model *model, int row, Error *error);
+
 /* The TaskType functions of those names. */
 bool feed_fill_batch(Model *model, Loader *loader, int64_t position, Error *error);
 void feed_invent_targets(Model *model, uint64_t seed);

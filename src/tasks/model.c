@@ -14,7 +14,8 @@ const Option model_options[] = {
     FLOAT_OPTION(ModelSettings, label_smooth_eps, .min = 0, .max = 1,
                  .help = "share of each training target that goes to the other classes"),
     FLAG_OPTION(ModelSettings, classify,
-                .fallback_help = "1, or 0 if a [cost] ends the net and nothing in it speaks of classes",
+                .fallback_help =
+                    "1, or 0 if the net ends in targets=indices, or in a [cost] with no word of classes",
                 .help = "whether y.npy holds class labels, or else values for the net to give"),
     FLAG_OPTION(ModelSettings, mirror_average,
                 .help = "outside training, average the scores of each picture and its mirror image"),

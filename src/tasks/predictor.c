@@ -68,7 +68,7 @@ static bool read_slot(const Model *model, const Slot *slot, int row, Error *erro
     bool read = preprocess_array(preprocessing, slot->arrays, slot->sample, first, error);
     for (int input = 1; read && input < inputs; input++)
         read = feed_read_input(model, input, &slot->arrays[input], slot->sample, row, error);
-    return read;
+    return read && feed_check_indices(model, row, error);
 }
 
 static void load_slot(void *context, int row, int thread) {

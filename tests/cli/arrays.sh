@@ -99,6 +99,20 @@ test_a_cost_learns_the_values_of_y() {
     run_ok "$NNC" train net.cfg data 3.name=total
 }
 
+test_indices_go_in_and_out() {
+    mkdir "$SCRATCH/words"
+    column "$SCRATCH/words/x.npy" 20 'n % 3' 'n % 5'
+    column "$SCRATCH/words/y.npy" 20 'n % 3' 'n % 5'
+    printf '%s\n' '[net] batch=4 epochs=1' '[embedding] count=5 output=5' '[softmax] axis=-1 targets=indices' \
+        >"$SCRATCH/words.cfg"
+    run_ok "$NNC" train "$SCRATCH/words.cfg" "$SCRATCH/words" indices=5 --out "$SCRATCH/five"
+    refused "but the data has 4" train "$SCRATCH/words.cfg" "$SCRATCH/words" indices=4 --out "$SCRATCH/four"
+    column "$SCRATCH/new.npy" 2 'n' 'n + 4'
+    run "$NNC" predict "$SCRATCH/five" "$SCRATCH/new.npy"
+    expect_status 1
+    expect_stderr "but the data has 5"
+}
+
 test_a_cost_over_classes_takes_labels() {
     printf '%s\n' "$TRUNK" '[connected] output=classes activation=linear' '[cost]' >net.cfg
     run_ok "$NNC" train net.cfg "$DATA" epochs=20 --out run --json

@@ -110,7 +110,7 @@ ALWAYS_INLINE Row sweep_row(const Normalize *job, const Tile *tile, int64_t line
     UNROLL
     for (int which = 0; which <= SECOND; which++)
         row.of_line[which] = lane_of(sweep.sets_of_columns ? 0 : tile->of_line[which][line]);
-    if (sweep.weights_of_rows) {
+    if (sweep.weights_of_rows && sweep.action != SUM_VALUES) {
         row.weight = lane_of(job->weight ? job->weight[weight] : job->gain);
         row.bias = lane_of(job->bias ? job->bias[weight] : 0);
     }
