@@ -228,7 +228,7 @@ static void copy_task(void *context, int task, int thread) {
     (void)thread;
     const Work *work = context;
     Range part = range_part(view_count(work->corners[TO]), 1, work->tasks, task);
-    Box boxes[2];
+    Box boxes[2] = {0};
     find_box(work, part.first, &boxes[0]);
     for (int64_t done = 0; done < part.count; done++) {
         Box *box = &boxes[done % 2], *next = &boxes[1 - done % 2];

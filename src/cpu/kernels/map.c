@@ -10,6 +10,8 @@
 #include <stdlib.h>
 
 enum {
+    STRIP_VECTORS = 4,
+    STRIP_ROWS = 8, /* fewer do not repay reading memory out of order */
     PARTIAL_FLOATS = 32 << 10,
     IN_PLACE_FLOATS = 16 << 10,
     TRANSPOSING_WIDTH = 64,    /* leaves a tile enough rows to use the whole of each cache line */
@@ -113,17 +115,32 @@ static void write_results(const Plan *plan, Walk *walk, FormulaRun run, int firs
 
 /* ---- Folding ---- */
 
-ALWAYS_INLINE void fold_into_as(Fold fold, float *into, const float *values, int64_t count) {
-    int64_t at = 0;
-    for (; at + LANES <= count; at += LANES) {
-        fetch_ahead(values + at);
-        lane_store(into + at, fold_two(fold, lane_load(into + at), lane_load(values + at)));
+ALWAYS_INLINE void fold_strip(Fold fold, float *into, const float *values, int64_t rows, ptrdiff_t step,
+                              int vectors, int64_t width) {
+    lane results[STRIP_VECTORS];
+    UNROLL
+    for (int vector = 0; vector < vectors; vector++)
+        results[vector] = lane_load_first(into + vector * LANES, width);
+    for (int64_t row = 0; row < rows; row++, values += step) {
+        UNROLL
+        for (int vector = 0; vector < vectors; vector++) {
+            fetch_ahead(values + vector * LANES);
+            results[vector] =
+                fold_two(fold, results[vector], lane_load_first(values + vector * LANES, width));
+        }
     }
-    if (at < count)
-        lane_store_first(
-            into + at,
-            fold_two(fold, lane_load_first(into + at, count - at), lane_load_first(values + at, count - at)),
-            count - at);
+    UNROLL
+    for (int vector = 0; vector < vectors; vector++)
+        lane_store_first(into + vector * LANES, results[vector], width);
+}
+
+/* Folds each of the rows into one. */
+ALWAYS_INLINE void fold_into_as(Fold fold, float *into, const float *values, int64_t rows, int64_t width) {
+    int64_t at = 0;
+    for (; at + STRIP_VECTORS * LANES <= width; at += STRIP_VECTORS * LANES)
+        fold_strip(fold, into + at, values + at, rows, width, STRIP_VECTORS, LANES);
+    for (; at < width; at += LANES)
+        fold_strip(fold, into + at, values + at, rows, width, 1, width - at);
 }
 
 /* `to` may be `values`. */
@@ -144,12 +161,12 @@ ALWAYS_INLINE void fold_rows_as(Fold fold, float *to, const float *values, int64
     }
 }
 
-static void fold_into(Fold fold, float *into, const float *values, int64_t count) {
+static void fold_into(Fold fold, float *into, const float *values, int64_t rows, int64_t width) {
     switch (fold) {
-    case FOLD_MAX: fold_into_as(FOLD_MAX, into, values, count); break;
-    case FOLD_MIN: fold_into_as(FOLD_MIN, into, values, count); break;
-    case FOLD_PRODUCT: fold_into_as(FOLD_PRODUCT, into, values, count); break;
-    default: fold_into_as(FOLD_SUM, into, values, count);
+    case FOLD_MAX: fold_into_as(FOLD_MAX, into, values, rows, width); break;
+    case FOLD_MIN: fold_into_as(FOLD_MIN, into, values, rows, width); break;
+    case FOLD_PRODUCT: fold_into_as(FOLD_PRODUCT, into, values, rows, width); break;
+    default: fold_into_as(FOLD_SUM, into, values, rows, width);
     }
 }
 
@@ -186,15 +203,19 @@ static void fold_steps(const Plan *plan, Walk *walk, Range steps) {
         fold_rows(plan->fold, folded, step_values(plan, walk, 0), rows, width);
         return;
     }
+    /* Rows that fill a strip are folded in registers, step by step, and need no tile of results. */
+    bool at_once = down && width >= STRIP_VECTORS * LANES && rows >= STRIP_ROWS;
+    rows = at_once ? 1 : rows;
     lane start = fold_start(plan->fold);
     for (int64_t at = 0; at < rows * width; at += LANES)
         lane_store(folded + at, start);
     for (int64_t step = steps.first; step < range_end(steps); step++) {
         const float *values = step_values(plan, walk, step);
-        fold_into(plan->fold, folded, values, walk->rows * walk->width);
+        fold_into(plan->fold, folded, values, at_once ? walk->rows : 1,
+                  (at_once ? 1 : walk->rows) * walk->width);
     }
     for (; down && rows > 1; rows -= rows / 2)
-        fold_into(plan->fold, folded, folded + (rows - rows / 2) * width, rows / 2 * width);
+        fold_into(plan->fold, folded, folded + (rows - rows / 2) * width, 1, rows / 2 * width);
     if (across)
         fold_rows(plan->fold, folded, folded, rows, width);
 }
@@ -243,7 +264,7 @@ __attribute__((noinline)) static void run_in_shares(Device *device, Plan *plan) 
     plan->partials = NULL;
     int64_t share_floats = plan->units * plan->unit_floats;
     for (int64_t share = 1; share < plan->shares; share++)
-        fold_into(plan->fold, partials, partials + share * share_floats, share_floats);
+        fold_into(plan->fold, partials, partials + share * share_floats, 1, share_floats);
     Walk walk;
     start_walk(&walk);
     for (int64_t unit = 0; unit < plan->units; unit++) {
