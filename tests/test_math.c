@@ -297,7 +297,7 @@ static void tensors_too_large_for_the_caches_are_summed_exactly(void **state) {
         memset(sums, 0, COUNT * sizeof(float));
         device->backend->scan(
             device, &(Scan){.from = values, .to = sums, .outer = ROWS, .length = LENGTH, .inner = 1});
-        assert_int_equal(memcmp(sums, expected, COUNT * sizeof(float)), 0);
+        assert_int_equal(memcmp((void *)sums, (void *)expected, COUNT * sizeof(float)), 0);
         check_statistics(device, values, COUNT, statistics);
         sums[COUNT / 2] = NAN;
         check_statistics(device, sums, COUNT, (float[]){NAN, NAN, NAN, NAN});
