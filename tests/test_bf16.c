@@ -96,8 +96,9 @@ static void check_design(Design design, Setup setup) {
     Outcome rounded = run_design(design, setup, TYPE_BF16);
     float output =
         fmaxf(worst_error(rounded.predicted, exact.predicted), worst_error(rounded.output, exact.output));
+
     float gradient = 0;
-    for (int i = 0; i < exact.count; i++)
+    for (int i = 0; i < MIN(exact.count, rounded.count); i++)
         gradient = fmaxf(gradient, worst_error(rounded.gradients[i], exact.gradients[i]));
     free(exact.gradients);
     free(rounded.gradients);

@@ -104,6 +104,22 @@ static void block_by_cells(const Device *device, const Correlation *correlation,
     blocking->cell_block = even_block(divide_up(blocking->cells, blocking->parts), cells, 2);
 }
 
+static void share_columns(const Correlation *correlation, int threads, Blocking *blocking) {
+    int64_t planes = blocking->method->planes;
+    /* Reading the inputs again beats fetching them from other cores, unless there is little else to do. */
+    blocking->shares_inputs =
+        blocking->columns < 32 * threads || planes * blocking->depth * blocking->cell_block > SHARED_FLOATS;
+    int64_t blocks = divide_up(blocking->columns, blocking->column_block);
+    blocking->column_parts = (int)(blocking->shares_inputs ? blocks : MIN(threads, blocks));
+    blocking->parts = (int)CLAMP(threads / blocks, 1, divide_up(blocking->cell_block, 8));
+    /* With only gradients to compute, each thread takes the rows of the weights that it will then update. */
+    if (!correlation->sink && planes == 1 && blocking->depth >= 2 * MAX(blocking->cells, LANES) * threads) {
+        blocking->column_parts = 1;
+        blocking->parts = threads;
+        blocking->shares_inputs = false;
+    }
+}
+
 static void block_by_columns(const Device *device, const Correlation *correlation, int64_t effort,
                              Blocking *blocking) {
     int64_t planes = blocking->method->planes;
@@ -116,18 +132,7 @@ static void block_by_columns(const Device *device, const Correlation *correlatio
     int64_t per_cell = planes * MAX(blocking->depth, 1);
     blocking->cell_block = even_block(blocking->cells, CLAMP(L3_FLOATS / per_cell, 64, most.cells), 2);
 
-    /* Reading the inputs again beats fetching them from other cores, unless there is little else to do. */
-    blocking->shares_inputs =
-        blocking->columns < 32 * threads || per_cell * blocking->cell_block > SHARED_FLOATS;
-    int64_t blocks = divide_up(blocking->columns, blocking->column_block);
-    blocking->column_parts = (int)(blocking->shares_inputs ? blocks : MIN(threads, blocks));
-    blocking->parts = (int)CLAMP(threads / blocks, 1, divide_up(blocking->cell_block, 8));
-    /* With only gradients to compute, each thread takes the rows of the weights that it will then update. */
-    if (!correlation->sink && planes == 1 && blocking->depth >= 2 * MAX(blocking->cells, LANES) * threads) {
-        blocking->column_parts = 1;
-        blocking->parts = threads;
-        blocking->shares_inputs = false;
-    }
+    share_columns(correlation, threads, blocking);
 }
 
 Blocking choose_blocking(const Device *device, const Correlation *correlation) {

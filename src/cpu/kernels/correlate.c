@@ -210,6 +210,10 @@ typedef struct {
     int64_t used;
 } Carver;
 
+static Carver carver_of(float *base) {
+    return (Carver){base, 0};
+}
+
 static float *carve(Carver *carver, int64_t floats) {
     carver->used += floats;
     return carver->base ? carver->base + carver->used - floats : NULL;
@@ -279,15 +283,17 @@ ConvolutionBytes correlation_bytes(const Device *device, const Correlation *corr
 
 int64_t correlation_prepare(Device *device, const Correlation *correlation, float *prepared,
                             float *workspace) {
-    Carver carver = {prepared, 0};
-    Work work = lay_out(device, correlation, &carver, &(Carver){workspace, 0});
+    Carver carver = carver_of(prepared);
+    Carver scratch = carver_of(workspace);
+    Work work = lay_out(device, correlation, &carver, &scratch);
     run_pieces(device, &work, &work.desk.weights, pack_task);
     return carver.used;
 }
 
 int64_t correlate(Device *device, const Correlation *correlation, float *prepared, float *workspace) {
-    Carver carver = {prepared, 0};
-    Work work = lay_out(device, correlation, &carver, &(Carver){workspace, 0});
+    Carver carver = carver_of(prepared);
+    Carver scratch = carver_of(workspace);
+    Work work = lay_out(device, correlation, &carver, &scratch);
     if (work.blocking.by_columns)
         run_by_columns(device, &work);
     else

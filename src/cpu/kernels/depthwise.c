@@ -128,9 +128,15 @@ ALWAYS_INLINE void slide_taps(const Work *work, const Taps *taps, Slice slice, i
         }
 }
 
+ALWAYS_INLINE void slide_counted(const Work *work, const Taps *taps, Slice slice, int count) {
+    if (slice.gradients)
+        slide_taps(work, taps, slice, count, true);
+    else
+        slide_taps(work, taps, slice, count, false);
+}
+
 /* clang-format off */
-#define COUNT_CASE(count) \
-    case count: (slice.gradients ? slide_taps(work, taps, slice, count, true) : slide_taps(work, taps, slice, count, false)); break;
+#define COUNT_CASE(count) case count: slide_counted(work, taps, slice, count); break;
 
 static void compute_slice(const Work *work, Slice slice) {
     for (const Taps *taps = work->groups; taps < work->groups + work->group_count; taps++)

@@ -45,8 +45,13 @@ ALWAYS_INLINE lane finished(const Sink *sink, Channels *own, lane value, ptrdiff
     return value;
 }
 
-ALWAYS_INLINE void add_to_slot(double *slot, lane sum) {
-    *(double_lane *)slot += __builtin_convertvector(sum, double_lane);
+ALWAYS_INLINE void add_sums(double *slot, int64_t row, const Channels *own, Strip strip) {
+    EACH_VECTOR (strip) {
+        *(double_lane *)(slot + vector * LANES) +=
+            __builtin_convertvector(own[vector].first_sum, double_lane);
+        *(double_lane *)(slot + row + vector * LANES) +=
+            __builtin_convertvector(own[vector].second_sum, double_lane);
+    }
 }
 
 ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_channel, Strip strip,
@@ -58,8 +63,8 @@ ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_
         own[vector] = channels_at(&sink, channel + vector * LANES, strip.width, writing);
     }
     bool in_place = patch.buffer == sink.data + patch.offset;
-    bool changes = writing == WRITE_ACTIVATED || activation != ACTIVATION_LINEAR ||
-                   (writing == WRITE_GATED && sink.addend);
+    bool stores = !in_place || writing == WRITE_ACTIVATED || activation != ACTIVATION_LINEAR ||
+                  (writing == WRITE_GATED && sink.addend);
     bool past_cache = strip.vectors * strip.width == LINE_FLOATS && channel % LINE_FLOATS == 0 && !in_place &&
                       sink_goes_past_cache(&sink);
     ptrdiff_t ahead = patch_ahead(patch);
@@ -67,7 +72,7 @@ ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_
         const float *from = patch.buffer + strip.skip + line * patch.buffer_line_step;
         ptrdiff_t at = patch.offset + strip.skip + line * patch.line_step;
         for (int pixel = 0; pixel < patch.count; pixel++, at += patch.step, from += patch.buffer_step) {
-            if (!past_cache && (changes || !in_place))
+            if (stores && !past_cache)
                 fetch_to_write(sink.data + at + ahead);
             if (writing == WRITE_GATED && sink.sums.partner)
                 fetch_to_l2(sink.sums.partner + at + ahead);
@@ -77,16 +82,13 @@ ALWAYS_INLINE void write_strip(const Sink *original, Patch patch, int64_t first_
                              at + vector * LANES, strip.width, writing, activation);
                 if (past_cache)
                     lane_store_past_cache(sink.data + at + vector * LANES, value);
-                else if (changes || !in_place)
+                else if (stores)
                     lane_store_first(sink.data + at + vector * LANES, value, strip.width);
             }
         }
     }
     if (writing != WRITE_ACTIVATED && slot)
-        EACH_VECTOR (strip) {
-            add_to_slot(slot + channel + vector * LANES, own[vector].first_sum);
-            add_to_slot(slot + sums_row(sink.channels) + channel + vector * LANES, own[vector].second_sum);
-        }
+        add_sums(slot + channel, sums_row(sink.channels), own, strip);
 }
 
 ALWAYS_INLINE void write_patch(const Sink *sink, Patch patch, Range channels, double *slot, Writing writing,

@@ -60,48 +60,54 @@ ALWAYS_INLINE void transform_cells(Transform transform, Form form, const Correla
     }
 }
 
-/* The correlation's tap at this place in a square of this side, or -1 where a smaller kernel has none. */
-static int tap_in_square(const Correlation *correlation, int side, int place) {
+/* A square of form.taps x form.taps matrices, of which a smaller kernel fills one corner. */
+typedef struct {
+    float *data;
+    ptrdiff_t row, place;
+    int side;
+} StagedTaps;
+
+static float *staged_tap(StagedTaps stage, const Correlation *correlation, int tap) {
     int width = correlation->x.slide.taps;
-    return place / side < correlation->y.slide.taps && place % side < width
-               ? place / side * width + place % side
-               : -1;
+    return stage.data + (tap / width * stage.side + tap % width) * stage.place;
+}
+
+ALWAYS_INLINE void transform_taps(Transform transform, Form form, StagedTaps stage, Planes planes,
+                                  int64_t rows, int64_t columns) {
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t column = 0; column < columns; column += LANES) {
+            Square taps = {stage.data + row * stage.row + column, form.taps * stage.place, stage.place};
+            Square points = across_planes(planes, form, row, column);
+            if (transform == FILTER)
+                transform_tile(transform, form, taps, points);
+            else
+                transform_tile(transform, form, points, taps);
+        }
 }
 
 /* FILTER packs the panel, and FILTER_ADJOINT unpacks it. */
 ALWAYS_INLINE void transform_panel(Transform transform, Form form, const Correlation *correlation,
                                    const Panel *panel, bool add) {
-    _Alignas(64) float stage[STAGE_FLOATS];
+    _Alignas(64) float floats[STAGE_FLOATS];
     /* A block is long in the direction in which the weights are contiguous. */
     ptrdiff_t width = correlation->weights.transposed ? LANES : PANEL;
-    int places = form.taps * form.taps;
-    ptrdiff_t tap_step = STAGE_FLOATS / places / (LANES * LANES) * (LANES * LANES);
-    ptrdiff_t height = tap_step / width;
+    ptrdiff_t height = STAGE_FLOATS / (form.taps * form.taps) / (LANES * LANES) * (LANES * LANES) / width;
+    StagedTaps stage = {floats, width, height * width, form.taps};
+    int taps = correlation_taps(correlation);
+    if (transform == FILTER && taps < form.taps * form.taps)
+        memset(floats, 0, sizeof floats);
     for (int64_t column = 0; column < panel->columns.count; column += width)
         for (int64_t row = 0; row < panel->depth.count; row += height) {
-            Range inputs = {panel->depth.first + row, MIN(height, panel->depth.count - row)};
-            Range columns = {panel->columns.first + column, MIN(width, panel->columns.count - column)};
-            for (int place = 0; place < places && transform == FILTER; place++) {
-                int tap = tap_in_square(correlation, form.taps, place);
-                if (tap >= 0)
-                    read_weights(correlation, tap, inputs, columns, stage + place * tap_step, width);
-                else
-                    memset(stage + place * tap_step, 0, (size_t)tap_step * sizeof *stage);
-            }
-            for (int64_t input = 0; input < inputs.count; input++)
-                for (int64_t skip = 0; skip < columns.count; skip += LANES) {
-                    Square taps = {stage + input * width + skip, form.taps * tap_step, tap_step};
-                    Square points = across_planes(panel->planes, form, row + input, column + skip);
-                    if (transform == FILTER)
-                        transform_tile(transform, form, taps, points);
-                    else
-                        transform_tile(transform, form, points, taps);
-                }
-            for (int place = 0; place < places && transform == FILTER_ADJOINT; place++) {
-                int tap = tap_in_square(correlation, form.taps, place);
-                if (tap >= 0)
-                    write_gradients(correlation, tap, inputs, columns, stage + place * tap_step, width, add);
-            }
+            Range inputs = range_block(panel->depth.first + row, height, range_end(panel->depth));
+            Range columns = range_block(panel->columns.first + column, width, range_end(panel->columns));
+            Planes planes = panel->planes;
+            planes.data += row * planes.row + column;
+            for (int tap = 0; tap < taps && transform == FILTER; tap++)
+                read_weights(correlation, tap, inputs, columns, staged_tap(stage, correlation, tap), width);
+            transform_taps(transform, form, stage, planes, inputs.count, columns.count);
+            for (int tap = 0; tap < taps && transform == FILTER_ADJOINT; tap++)
+                write_gradients(correlation, tap, inputs, columns, staged_tap(stage, correlation, tap), width,
+                                add);
         }
 }
 

@@ -93,8 +93,10 @@ ALWAYS_INLINE void evaluate_adjoint(int points, int count, bool weighted, const 
     for (int index = 1; index < points - 1; index += 2) {
         float power = weighted ? point_weight(points, index) : 1;
         UNROLL
-        for (int term = 0; term < count; term++, power *= point_at(points, index))
+        for (int term = 0; term < count; term++) {
             y[term] += power * (term % 2 ? x[index] - x[index + 1] : x[index] + x[index + 1]);
+            power *= point_at(points, index);
+        }
     }
 }
 
