@@ -24,7 +24,7 @@ COMPILE = $(CC) $(C_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 KERNEL_SOURCES := $(wildcard src/cpu/kernels/*.c)
 CLI_SOURCES := $(wildcard src/cli/*.c)
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
-LIBRARY_SOURCES := $(filter-out $(CLI_SOURCES),$(wildcard src/*/*.c src/layers/*/*.c))
+LIBRARY_SOURCES := $(filter-out $(CLI_SOURCES) src/cuda/%,$(wildcard src/*/*.c src/layers/*/*.c))
 LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o) \
                    $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.c=$(BUILD)/$(isa)/%.o))
 selected = $(foreach file,$(wildcard $(1)),$(if $(strip $(foreach word,$(or $(ONLY),tests),$(findstring $(word),$(file)))),$(file)))
@@ -34,6 +34,8 @@ TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 
 $(PROGRAM): $(CLI_OBJECTS) $(BUILD)/libnnc.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
+
+include src/cuda/cuda.mk
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
@@ -51,7 +53,7 @@ $(BUILD)/libtesting.a: $(TEST_SUPPORT)
 $(BUILD)/libnnc.a: $(LIBRARY_OBJECTS)
 $(BUILD)/libnnc.a $(BUILD)/libtesting.a:
 	@rm -f $@
-	$(AR) qcs $@ $^
+	$(AR) qcs $@ $(filter %.o,$^)
 
 $(TESTS): %: %.o $(BUILD)/libtesting.a $(BUILD)/libnnc.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -lcmocka -o $@

@@ -1,5 +1,6 @@
 /* The optimizers against their formulas in double precision, on parameters that span several pieces. */
 #include "support/testing.h"
+#include "support/trial.h"
 
 #include "base/numbers.h"
 #include "base/random.h"
@@ -24,7 +25,7 @@ static const Parameter list[] = {
 static const double RATE = 0.05;
 static Error error;
 static float values[FLOATS], gradients[FLOATS];
-static const Parameters parameters = {list, COUNT_OF(list), FLOATS, values, gradients};
+static const Parameters parameters = {list, COUNT_OF(list), FLOATS, values, gradients, values, gradients};
 static struct {
     double weight[FLOATS], first[FLOATS], second[FLOATS], largest[FLOATS], average[FLOATS], direction[FLOATS];
     double gradient_scale;
@@ -148,7 +149,7 @@ static void run_steps(const TrainSettings *settings, const char *instruction_set
         for (int index = 0; index < COUNT_OF(list); index++)
             if (list[index].rate != 0)
                 expected_update(settings, index, step);
-        assert_true(optimizer_update(optimizer, step, RATE));
+        assert_true(update_once(optimizer, &parameters, device, step, RATE));
         expect_close(values, model.weight, 1);
         expect_close(optimizer_state(optimizer).average, model.average,
                      1 / (1 - pow(settings->ema_alpha, step)));
@@ -225,7 +226,7 @@ static void a_gradient_that_is_not_finite_is_noticed(void **state) {
         randomize(values, 0);
         randomize(gradients, 1);
         gradients[list[TALL].count - 1] = INFINITY;
-        assert_false(optimizer_update(optimizer, 1, RATE));
+        assert_false(update_once(optimizer, &parameters, device, 1, RATE));
         optimizer_destroy(optimizer);
     }
     device_close(device);

@@ -100,7 +100,7 @@ static void train(Case *test) {
             net_forward(net, &pass);
             net_backward(net, &pass);
         }
-        assert_true(optimizer_update(optimizer, step + 1, settings.learning_rate));
+        assert_true(update_once(optimizer, net_parameters(net), test->trial.device, step + 1, settings.learning_rate));
     }
     optimizer_destroy(optimizer);
 }

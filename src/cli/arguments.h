@@ -3,13 +3,14 @@
 
 #include "cli/command.h"
 
-typedef enum { DEVICE_CPU, DEVICE_CUDA } DeviceKind;
+enum { NOT_GIVEN = -1 };
+enum { DEVICE_CPU, DEVICE_CUDA };
 
 typedef struct {
     bool json, quiet, help, version;
     int threads;
-    DeviceKind device;
-    ElementType precision;
+    int device;
+    int precision; /* an ElementType */
 } CommonFlags;
 
 /* The flags that every command takes. */

@@ -107,22 +107,25 @@ static bool prepare(Bench *bench, const BenchFlags *flags, Device *device, Error
         fill_randomly(output.gradient, output.shape, 0, &random);
         fill_randomly(output.targets, output.target_shape, 0, &random);
     }
-    return true;
+    net_send(net, CARGO_BATCH | CARGO_VALUES);
+    return net_wait(net, error);
 }
 
 static bool take_step(Bench *bench, Error *error) {
-    if (!bench->stepper.net) {
-        Pass pass = {.scored = bench->scored, .loss_scale = 1};
-        net_forward(bench->model->net, &pass);
-        if (bench->training)
-            net_backward(bench->model->net, &pass);
-        return true;
-    }
+    Net *net = bench->model->net;
     Stepper *stepper = &bench->stepper;
+    Pass pass = {.scored = bench->scored, .loss_scale = 1};
+    if (!bench->training) {
+        net_forward(net, &pass);
+        return net_wait(net, error);
+    }
+    if (!stepper->net) {
+        net_queue_forward(net, &pass);
+        net_queue_backward(net, &pass);
+        return net_wait(net, error);
+    }
     StepResult result = {0};
-    if (bench->only_updates && stepper->steps > 0) /* with the gradients that the first step left */
-        result.finite = optimizer_update(stepper->optimizer, ++stepper->steps, IDLE_RATE);
-    else if (!stepper_step(stepper, &result, error))
+    if (!(bench->only_updates && stepper->steps > 0 ? stepper_update : stepper_step)(stepper, &result, error))
         return false;
     return result.finite || FAIL(error, "the loss is not finite at step %lld, so its time would mean nothing",
                                  (long long)stepper->steps);

@@ -3,6 +3,7 @@
 #include "cli/arguments.h"
 #include "cli/help.h"
 #include "cpu/cpu.h"
+#include "cuda/cuda.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -11,14 +12,31 @@
 
 static const char VERSION[] = "0.1.0";
 
+static ElementType precision_or(const CommonFlags *flags, ElementType usual) {
+    return flags->precision == NOT_GIVEN ? usual : (ElementType)flags->precision;
+}
+
+static Device *open_gpu(const CommonFlags *flags, int threads, Error *error) {
+    Device *gpu = cuda_open(threads, precision_or(flags, TYPE_BF16), error);
+    if (gpu && gpu->precision != precision_or(flags, gpu->precision))
+        notice("this GPU has no bf16 (%s); running in f32", gpu->name);
+    if (!gpu && flags->device == DEVICE_CUDA)
+        error_set(error, (Place){0}, "%s; use --device cpu", error->message);
+    return gpu;
+}
+
 static Device *open_device(const CommonFlags *flags, Error *error) {
-    if (flags->device == DEVICE_CUDA) {
-        error_set(error, (Place){0}, "this nnc was built without CUDA; use --device cpu");
-        return NULL;
-    }
-    const char *cap = getenv("NNC_ISA");
     int threads = flags->threads ? flags->threads : MIN(usable_cores(), MAX_THREADS);
-    return cpu_open(threads, cap && *cap ? cap : NULL, flags->precision, error);
+    if (flags->device == DEVICE_CUDA)
+        return open_gpu(flags, threads, error);
+    if (flags->device == NOT_GIVEN && cuda_is_built) {
+        Error why;
+        Device *gpu = open_gpu(flags, threads, &why);
+        if (gpu)
+            return gpu;
+        notice("using the CPU: %s", why.message);
+    }
+    return cpu_open(threads, getenv("NNC_ISA"), precision_or(flags, TYPE_F32), error);
 }
 
 static int run(Arguments *arguments, Error *error) {

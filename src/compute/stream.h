@@ -1,7 +1,8 @@
 /*
  * Fusion. A kernel reads a tensor through a Source and writes one through a Sink. Each describes element-wise
  * work that is done on the way, while the values are in cache, in place of a pass over memory.
- * Every part is optional, and float vectors hold one value per channel.
+ * Every part is optional, and float vectors hold one value per channel. On an accelerator, the tensors of
+ * a Source or Sink may all hold bf16 values instead, as its `type` says.
  */
 #pragma once
 
@@ -37,6 +38,7 @@ typedef struct {
     /* With these, `data` is the gradient of a max pool's output, and reads as that of its input. */
     const Window *pool;
     const Choice *choices;
+    ElementType type;
 } Source;
 
 /*
@@ -44,9 +46,21 @@ typedef struct {
  * value * (partner - center). Each task adds to a slot of its own, so the result never depends on timing.
  */
 typedef struct {
-    double *slots; /* Device.sum_slots pairs of rows, each sums_row(channels) long; cleared by the caller */
+    double *slots;
     const float *center, *partner;
+    int slot_count;
 } Sums;
+
+typedef struct {
+    int64_t rows;
+    int channels;
+} SumsShape;
+
+/* The caller clears the first `cleared_bytes` of the slots. Their order is the back end's affair. */
+typedef struct {
+    int slot_count;
+    size_t bytes, cleared_bytes;
+} SumsLayout;
 
 static inline int64_t sums_row(int channels) {
     return ((int64_t)channels + 31) / 16 * 16; /* leaves room for a whole vector at any channel */
@@ -67,19 +81,33 @@ typedef struct {
     Gate gate;
     Sums sums;
     int64_t rows; /* a hint of the tensor's size, or 0 */
+    ElementType type;
 } Sink;
 
+static inline Source bare_source(const float *data, int channels, ElementType type) {
+    return (Source){.channels = channels, .data = data, .type = type};
+}
+
+static inline Sink bare_sink(float *data, int channels, ElementType type) {
+    return (Sink){.channels = channels, .data = data, .type = type};
+}
+
 static inline Source plain_source(const float *data, int channels) {
-    return (Source){.channels = channels, .data = data};
+    return bare_source(data, channels, TYPE_F32);
 }
 
 static inline Sink plain_sink(float *data, int channels) {
-    return (Sink){.channels = channels, .data = data};
+    return bare_sink(data, channels, TYPE_F32);
+}
+
+/* Bare is without element-wise work, and plain is bare and f32. */
+static inline bool source_is_bare(const Source *source) {
+    return source->data && !source->scale && !source->shift && !source->second && !source->pool &&
+           source->activation == ACTIVATION_LINEAR;
 }
 
 static inline bool source_is_plain(const Source *source) {
-    return source->data && !source->scale && !source->shift && !source->second && !source->pool &&
-           source->activation == ACTIVATION_LINEAR;
+    return source_is_bare(source) && source->type == TYPE_F32;
 }
 
 static inline bool sink_keeps_values(const Sink *sink) {
@@ -87,6 +115,10 @@ static inline bool sink_keeps_values(const Sink *sink) {
            sink->gate.activation == ACTIVATION_LINEAR;
 }
 
-static inline bool sink_is_plain(const Sink *sink) {
+static inline bool sink_is_bare(const Sink *sink) {
     return sink_keeps_values(sink) && !sink->sums.slots;
+}
+
+static inline bool sink_is_plain(const Sink *sink) {
+    return sink_is_bare(sink) && sink->type == TYPE_F32;
 }

@@ -50,6 +50,7 @@ struct Layer {
     Shape shape;
     Shape target_shape; /* of a loss, where that is not `shape` */
     bool streams;       /* it takes any Source and Sink; otherwise the net gives it plain ones */
+    bool takes_operands; /* but its Sources must be bare, and in the device's precision */
     bool has_bias, is_loss, no_gradient, backward_needs_inputs, backward_needs_output;
     bool gives_probabilities;
     void (*forward)(const Layer *, const Call *);
@@ -96,9 +97,10 @@ struct Call {
     bool accumulate;                  /* add to the parameters' gradients instead of replacing them */
     void *saved;                      /* lasts from forward to backward */
     void *workspace;                  /* lasts for this call */
-    void *prepared;                   /* in prediction, lasts from prepare on */
+    void *prepared;                   /* lasts from prepare on, which in training precedes every pass */
     const void *table;                /* what fill_table wrote */
-    uint64_t random_key;
+    const uint64_t *random_key;       /* for a type that is_random */
+    bool may_lag; /* the operands and `saved` last to the end of the pass, and only the update reads gradients */
     /* For a loss, when there are targets. Its backward has no output_gradient. */
     const float *targets;
     float *losses;    /* one for each sample */
@@ -112,7 +114,7 @@ struct LayerType {
     size_t state_size;
     bool ignores_previous; /* it starts out with no input */
     bool takes_image;      /* its first input is arranged as an image before setup */
-    bool has_bias, no_gradient;
+    bool has_bias, no_gradient, is_random;
     bool is_loss, is_plain_if_read; /* with both, it is a loss only where no layer reads it */
     const char *const *loss_keys;   /* those that mean nothing where it is no loss */
     bool backward_needs_inputs, backward_needs_output;

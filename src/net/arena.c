@@ -8,14 +8,34 @@
 /* Tensors often have the same power-of-two size. The gap keeps their elements out of the same cache sets. */
 enum { ALIGNMENT = 256, GAP = 5 * ALIGNMENT };
 
-void arena_rehearse(Arena *arena) {
+static void forget_buffers(Arena *arena) {
+    for (int index = 0; index < arena->count; index++)
+        device_release(arena->device, MEMORY_DEVICE, &arena->placements[index].own);
     free(arena->placements);
-    *arena = (Arena){.pages = arena->pages, .rehearsing = true};
+}
+
+void arena_rehearse(Arena *arena) {
+    forget_buffers(arena);
+    *arena = (Arena){arena->device, arena->keeps_apart, arena->pages, .rehearsing = true};
+}
+
+bool arena_reserve(Arena *arena, size_t bytes, Error *error) {
+    static const char PURPOSE[] = "the layers' results";
+    if (!arena->keeps_apart)
+        return device_reserve(arena->device, MEMORY_DEVICE, &arena->pages, bytes, PURPOSE, error);
+    for (Placement *each = arena->placements; each < arena->placements + arena->count; each++)
+        if (!device_reserve(arena->device, MEMORY_DEVICE, &each->own, each->bytes, PURPOSE, error))
+            return false;
+    return true;
 }
 
 void arena_release(Arena *arena) {
-    free(arena->placements);
-    pages_release(&arena->pages);
+    forget_buffers(arena);
+    device_release(arena->device, MEMORY_DEVICE, &arena->pages);
+}
+
+static size_t end_of(const Placement *placement) {
+    return placement->offset + (size_t)round_up((int64_t)placement->bytes, ALIGNMENT) + GAP;
 }
 
 Buffer arena_new(Arena *arena, size_t bytes) {
@@ -24,14 +44,18 @@ Buffer arena_new(Arena *arena, size_t bytes) {
     if (arena->rehearsing)
         APPEND(
             arena->placements, arena->count,
-            (Placement){(size_t)round_up((int64_t)bytes, ALIGNMENT) + GAP, 0, arena->moment, arena->moment});
+            (Placement){bytes, 0, arena->moment, arena->moment});
     return ++arena->next;
+}
+
+void arena_hold(Arena *arena, Buffer buffer) {
+    if (buffer && arena->rehearsing)
+        arena->placements[buffer - 1].last = INT_MAX;
 }
 
 Buffer arena_lasting(Arena *arena, size_t bytes) {
     Buffer buffer = arena_new(arena, bytes);
-    if (buffer)
-        arena->placements[buffer - 1].last = INT_MAX;
+    arena_hold(arena, buffer);
     arena->lasting = arena->count;
     return buffer;
 }
@@ -46,7 +70,10 @@ void arena_next_moment(Arena *arena) {
 }
 
 void *arena_address(const Arena *arena, Buffer buffer) {
-    return buffer ? (char *)arena->pages.data + arena->placements[buffer - 1].offset : NULL;
+    if (!buffer)
+        return NULL;
+    const Placement *placement = &arena->placements[buffer - 1];
+    return arena->keeps_apart ? placement->own.data : (char *)arena->pages.data + placement->offset;
 }
 
 void *arena_use(Arena *arena, Buffer buffer) {
@@ -75,14 +102,14 @@ size_t arena_place(Arena *arena) {
     for (int placed = 0; placed < arena->count; placed++) {
         /* The placed ones are kept in order of offset. */
         Placement *next = order[placed];
-        for (int index = 0; index < placed && order[index]->offset < next->offset + next->bytes; index++)
+        for (int index = 0; index < placed && order[index]->offset < end_of(next); index++)
             if (order[index]->first <= next->last && next->first <= order[index]->last)
-                next->offset = MAX(next->offset, order[index]->offset + order[index]->bytes);
+                next->offset = MAX(next->offset, end_of(order[index]));
         int position = placed;
         for (; position > 0 && order[position - 1]->offset > next->offset; position--)
             order[position] = order[position - 1];
         order[position] = next;
-        total = MAX(total, next->offset + next->bytes);
+        total = MAX(total, end_of(next));
     }
     free(order);
     arena->rehearsing = false;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/memory.h"
+#include "compute/device.h"
 
 typedef int Buffer;
 enum { NO_BUFFER = 0 };
@@ -13,9 +13,12 @@ enum { NO_BUFFER = 0 };
 typedef struct {
     size_t bytes, offset;
     int first, last; /* moments */
+    Pages own;       /* where buffers are kept apart */
 } Placement;
 
 typedef struct {
+    Device *device;
+    bool keeps_apart; /* each buffer is an allocation, so that checkers see where it ends */
     Pages pages;
     Placement *placements;
     int count;
@@ -28,6 +31,7 @@ typedef struct {
 void arena_rehearse(Arena *arena);
 /* Ends the rehearsal, places the buffers and returns the bytes they need. */
 size_t arena_place(Arena *arena);
+bool arena_reserve(Arena *arena, size_t bytes, Error *error);
 void arena_release(Arena *arena);
 
 /* All lasting buffers come before the first step. Both give NO_BUFFER for no bytes. */
@@ -39,5 +43,7 @@ void arena_start_step(Arena *arena);
 void arena_next_moment(Arena *arena);
 /* NULL for NO_BUFFER. In a rehearsal, an address that must not be followed. */
 void *arena_use(Arena *arena, Buffer buffer);
-/* The same outside any step, for a buffer that lasts. */
+/* Keeps the buffer to the end of the step. */
+void arena_hold(Arena *arena, Buffer buffer);
+/* As arena_use outside any step, for a buffer that lasts. */
 void *arena_address(const Arena *arena, Buffer buffer);

@@ -113,7 +113,7 @@ static bool check_parameter_names(const Net *net, Error *error) {
 
 Net *net_create(const Config *config, Device *device, Error *error) {
     Net *net = allocate(1, sizeof *net);
-    *net = (Net){.config = config, .device = device, .count = config->section_count - 1};
+    *net = (Net){.config = config, .device = device, .count = config->section_count - 1, .arena = {device}};
     net->layers = (Layer *)allocate((size_t)config->section_count, sizeof(Layer)) + 1;
     if (!read_layers(net, error) || !set_up_layers(net, NET_PREDICT, 1, error) ||
         !check_parameter_names(net, error)) {
@@ -121,7 +121,7 @@ Net *net_create(const Config *config, Device *device, Error *error) {
         return NULL;
     }
     net->parameters =
-        (Parameters){net->list.parameters, net->list.parameter_count, net->list.floats, NULL, NULL};
+        (Parameters){net->list.parameters, net->list.parameter_count, net->list.floats};
     net->parameter_data = allocate((size_t)net->parameters.count, sizeof(ParameterData));
     fuse_layers(net);
     return net;
@@ -138,8 +138,11 @@ void net_destroy(Net *net) {
     free(net->inputs);
     free(net->outputs);
     free(net->parameter_data);
-    pages_release(&net->values);
-    pages_release(&net->gradients);
+    free(net->parcels);
+    forget_recordings(net);
+    mirror_release(net->device, &net->values);
+    mirror_release(net->device, &net->gradients);
+    device_release(net->device, MEMORY_PINNED, &net->twins);
     arena_release(&net->arena);
     free(net);
 }
@@ -149,9 +152,10 @@ const Parameters *net_parameters(const Net *net) {
 }
 
 bool net_allocate(Net *net, Error *error) {
-    bool reserved =
-        pages_reserve(&net->values, (size_t)net->parameters.floats * sizeof(float), "the weights", error);
-    net->parameters.values = net->values.data;
+    size_t bytes = (size_t)net->parameters.floats * sizeof(float);
+    bool reserved = mirror_reserve(net->device, &net->values, MEMORY_HOST, bytes, "the weights", error);
+    net->parameters.values = net->values.host.data;
+    net->parameters.device_values = net->values.device.data;
     return reserved;
 }
 

@@ -38,7 +38,7 @@ void finish_output(Net *net, Node *node);
 Sink gradient_sink(Net *net, Node *node);
 
 /* Adds a whole buffer to a value's gradient. One that may be spent can be taken over and changed. */
-void pass_gradient(Net *net, Node *node, Buffer gradient, bool may_spend);
+void pass_gradient(Net *net, Node *node, Buffer gradient, ElementType type, bool may_spend);
 
 /* Backward: the gradient of the layer's own result, and afterwards the residual's share. */
 Source finish_backward(Net *net, Node *node, bool accumulate);
@@ -46,8 +46,10 @@ void finish_pass_to_residual(Net *net, Node *node);
 
 /* Runs a Source into a Sink, as a pass of its own. */
 void run_transfer(Net *net, Source source, Sink sink, Shape shape);
-/* The same values as a plain tensor, which lasts for the moment. */
-Source made_plain(Net *net, Source source, Shape shape);
+/* A new buffer with the values that a Source reads as. */
+Buffer finished_copy(Net *net, Source source, Shape shape, ElementType type);
+/* The same values as a bare tensor, which lasts for the moment. */
+Source made_bare(Net *net, Source source, Shape shape, ElementType type);
 
 /* NULL for a gradient that is not wanted. */
 float *values_of(Net *net, int index);

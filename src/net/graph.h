@@ -19,6 +19,13 @@ typedef struct {
     bool is_wanted; /* by backward */
 } Stash;
 
+/* A buffer that is shipped. */
+typedef struct {
+    Buffer buffer, staging;
+    size_t bytes, offset; /* among the twins */
+    unsigned cargo;
+} Parcel;
+
 typedef struct {
     bool lssc;
 } PlanSettings;
@@ -33,6 +40,7 @@ struct Node {
     Activation activation;
     const Window *pool;
     Shape shape; /* of the value */
+    ElementType type; /* of its raw result, its value and its gradient, as they are stored */
 
     const Output *loss;  /* if it is one */
     bool streams_inputs; /* it reads, and writes its inputs' gradients, through any Source and Sink */
@@ -46,6 +54,7 @@ struct Node {
     /* Each step sets these again. */
     Buffer raw;    /* the layer's own result */
     Buffer stored; /* the value, or what a Source needs to give it */
+    Buffer operand; /* the value, for layers that take operands */
     Buffer saved, choices, gradient, gradient_sums;
     int contributions_left;
     bool is_stashed;
@@ -66,13 +75,18 @@ struct Net {
 
     Parameters parameters;
     ParameterData *parameter_data;
-    Pages values, gradients;
+    Mirror values, gradients;
 
     PlanSettings settings;
     NetMode mode;
     bool training, unfused, timing;
     Arena arena;
     Buffer workspace;
+    Buffer keys; /* one for each node, if any is random */
+    Parcel *parcels;
+    int parcel_count;
+    Pages twins;
+    Recording predictions[2]; /* without and with targets */
 };
 
 /* Sets up every layer for this batch and mode. */
@@ -83,6 +97,8 @@ bool find_ports(Net *net, Error *error);
 
 /* Makes the nodes of a plan from the layers. */
 void fuse_layers(Net *net);
+
+void forget_recordings(Net *net);
 
 /* Works out what a plan keeps: tables and, for prediction, packed weights and folded norms. */
 void prepare_nodes(Net *net);
@@ -108,6 +124,14 @@ static inline bool node_runs(const Node *node) {
     return node->loss || (node->holder == node && !is_input(node));
 }
 
+static inline bool streams_output(const Net *net, const Node *node) {
+    return node->layer->streams && !net->unfused;
+}
+
+static inline bool shares_parameters(const Net *net, const Layer *layer) {
+    return layer->parameter_count > 0 && net->parameters.list[layer->first_parameter].is_shared;
+}
+
 static inline bool gives_gradient(const Net *net, const Node *node, int input) {
     return !node->layer->constant_inputs[input] && input_node(net, node, input)->wants_gradient;
 }
@@ -116,6 +140,10 @@ static inline bool takes_given_gradient(const Net *net, const Output *output) {
     return net->mode == NET_GRADIENTS && !output->loss && holder_of(net, output->layer)->wants_gradient;
 }
 
+static inline size_t typed_bytes(Shape shape, ElementType type) {
+    return (size_t)shape_count(shape) * element_bytes(type);
+}
+
 static inline size_t tensor_bytes(Shape shape) {
-    return (size_t)shape_count(shape) * sizeof(float);
+    return typed_bytes(shape, TYPE_F32);
 }

@@ -35,6 +35,7 @@ typedef struct {
     int64_t floats;   /* the length of the flat buffers */
     float *values;    /* NULL before net_allocate */
     float *gradients; /* NULL before the first plan for training; only parameters with a rate get one */
+    float *device_values, *device_gradients; /* what kernels see of those two */
 } Parameters;
 
 const Parameters *net_parameters(const Net *net);
@@ -54,6 +55,8 @@ bool net_measure(Net *net, NetMode mode, int batch, size_t *bytes, Error *error)
 /* For later plans: run every norm, activation, sum and pool as a pass of its own. It is the tests' reference.
  */
 void net_disable_fusion(Net *net);
+/* For later plans: give each buffer an allocation of its own, so that a memory checker sees overruns. */
+void net_keep_buffers_apart(Net *net);
 
 /*
  * Shapes are for the planned batch, or a batch of one. Tensors are in the host's memory, in nnc's element
@@ -108,8 +111,32 @@ typedef struct {
     bool accumulate;  /* add to the gradients instead of replacing them */
 } Pass;
 
+/* These take what they need from the host's memory, and leave their results there, unless net_wait fails. */
 void net_forward(Net *net, const Pass *pass);
 void net_backward(Net *net, const Pass *pass);
+bool net_wait(Net *net, Error *error);
+
+/* ---- The same in parts, for a loop that leaves the weights on the device. See compute/device.h. ---- */
+
+typedef enum {
+    CARGO_BATCH = 1 << 0,   /* inputs, targets and given gradients */
+    CARGO_RESULTS = 1 << 1, /* outputs, and the inputs' gradients */
+    CARGO_LOSSES = 1 << 2,
+    CARGO_VALUES = 1 << 3, /* of the parameters */
+    CARGO_GRADIENTS = 1 << 4,
+    CARGO_KEYS = 1 << 5, /* the net ships these two itself */
+    CARGO_TABLES = 1 << 6,
+} Cargo;
+
+void net_send(Net *net, unsigned cargo);
+void net_fetch(Net *net, unsigned cargo);
+
+/* The pass's seed and index count only here, so one recording of the rest serves every pass. */
+void net_draw_keys(Net *net, const Pass *pass);
+void net_queue_forward(Net *net, const Pass *pass);
+void net_queue_backward(Net *net, const Pass *pass);
+/* A new plan makes a recording worthless. */
+void net_replay(Net *net, Recording *recording, QueueWork *queue, void *context);
 
 /* One cfg layer under the current plan, or for a batch of one. */
 typedef struct {

@@ -1,32 +1,35 @@
 /* Plans a net for a mode and a batch: shapes, fusion, then memory. */
 #include "base/numbers.h"
 #include "net/finish.h"
+#include "net/operands.h"
+#include "net/shipping.h"
 #include "net/stash.h"
 
-static void keep_value(Net *net, Node *node) {
+static void keep_value(Net *net, Node *node, Cargo cargo) {
     if (!node->kept)
-        node->kept = arena_lasting(&net->arena, tensor_bytes(node->shape));
+        node->kept = parcel_new(net, tensor_bytes(node->shape), cargo);
+    parcel_add_cargo(net, node->kept, cargo);
 }
 
 static void add_input_buffers(Net *net, Node *input) {
-    keep_value(net, input);
+    keep_value(net, input, CARGO_BATCH);
     input->stored = input->kept;
     if (input->wants_gradient)
-        input->kept_gradient = arena_lasting(&net->arena, tensor_bytes(input->shape));
+        input->kept_gradient = parcel_new(net, tensor_bytes(input->shape), CARGO_RESULTS);
 }
 
 static void add_output_buffers(Net *net, Output *output) {
-    Arena *arena = &net->arena;
     Node *holder = holder_of(net, output->layer);
-    keep_value(net, holder);
+    keep_value(net, holder, CARGO_RESULTS);
     if (output->loss) {
         Shape targets = output->loss->target_shape;
-        output->targets = arena_lasting(arena, tensor_bytes(targets));
-        output->losses = arena_lasting(arena, (size_t)shape_batch(targets) * sizeof(float));
+        output->targets = parcel_new(net, tensor_bytes(targets), CARGO_BATCH);
+        output->losses = parcel_new(net, (size_t)shape_batch(targets) * sizeof(float), CARGO_LOSSES);
     } else if (takes_given_gradient(net, output)) {
         bool is_the_inputs = holder->kept_gradient && holder->contributions == 1;
         output->gradient =
-            is_the_inputs ? holder->kept_gradient : arena_lasting(arena, tensor_bytes(holder->shape));
+            is_the_inputs ? holder->kept_gradient : parcel_new(net, tensor_bytes(holder->shape), CARGO_BATCH);
+        parcel_add_cargo(net, output->gradient, CARGO_BATCH);
     }
 }
 
@@ -38,13 +41,16 @@ static void add_lasting_buffers(Net *net) {
         add_output_buffers(net, &net->outputs[index]);
     /* One workspace for all layers stays warm in the caches. */
     size_t workspace = 0;
+    bool is_random = false;
     for (Node *node = net->nodes; node < nodes_end(net); node++) {
         workspace = MAX(workspace, node->layer->workspace_bytes);
         node->prepared = arena_lasting(arena, node->layer->prepared_bytes);
-        node->table = arena_lasting(arena, node->layer->table_bytes);
+        is_random |= node_runs(node) && node->layer->type->is_random;
+        node->table = parcel_new(net, node->layer->table_bytes, CARGO_TABLES);
         node->norm = arena_lasting(arena, finish_norm_bytes(node->layer));
     }
     net->workspace = arena_lasting(arena, workspace);
+    net->keys = parcel_new(net, is_random ? (size_t)net->list.count * sizeof(uint64_t) : 0, CARGO_KEYS);
 }
 
 static bool check_losses(const Net *net, int batch, Error *error) {
@@ -64,12 +70,15 @@ static bool lay_out(Net *net, NetMode mode, int batch, size_t *bytes, Error *err
     if (!set_up_layers(net, mode, batch, error) || (mode == NET_TRAIN && !check_losses(net, batch, error)))
         return false;
     fuse_layers(net);
+    forget_recordings(net);
+    net->parcel_count = 0;
     arena_rehearse(&net->arena);
     add_lasting_buffers(net);
     stash_choose(net);
-    net_forward(net, &(Pass){0});
+    choose_types(net);
+    net_queue_forward(net, &(Pass){0});
     if (net->training)
-        net_backward(net, &(Pass){0});
+        net_queue_backward(net, &(Pass){0});
     *bytes = arena_place(&net->arena);
     return true;
 }
@@ -85,12 +94,18 @@ bool net_plan(Net *net, NetMode mode, int batch, Error *error) {
     size_t bytes;
     if (!lay_out(net, mode, batch, &bytes, error))
         return false;
-    if (!pages_reserve(&net->arena.pages, bytes, "the layers' results", error))
+    if (!arena_reserve(&net->arena, bytes, error) || !parcels_reserve(net, error))
         return FAIL(error, "%s; use a smaller batch, or more subdivisions", error->message);
     size_t gradient_bytes = (size_t)net->parameters.floats * sizeof(float);
-    if (net->training && !pages_reserve(&net->gradients, gradient_bytes, "the gradients", error))
+    if (net->training &&
+        !mirror_reserve(net->device, &net->gradients, MEMORY_HOST, gradient_bytes, "the gradients", error))
         return false;
-    net->parameters.gradients = net->gradients.data;
+    net->parameters.gradients = net->gradients.host.data;
+    net->parameters.device_gradients = net->gradients.device.data;
     prepare_nodes(net);
-    return true;
+    return net_wait(net, error);
+}
+
+void net_keep_buffers_apart(Net *net) {
+    net->arena.keeps_apart = true;
 }

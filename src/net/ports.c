@@ -1,6 +1,6 @@
 /* A net's inputs and outputs. */
 #include "layers/sources/input.h"
-#include "net/graph.h"
+#include "net/shipping.h"
 
 #include <stdlib.h>
 
@@ -73,8 +73,8 @@ NetInput net_input_at(const Net *net, int index) {
         .layer = layer->index,
         .shape = layer->shape,
         .indices = ((const Input *)layer->state)->indices,
-        .values = arena_address(&net->arena, node->kept),
-        .gradient = arena_address(&net->arena, node->kept_gradient),
+        .values = host_address(net, node->kept),
+        .gradient = host_address(net, node->kept_gradient),
     };
 }
 
@@ -85,20 +85,20 @@ NetOutput net_output_at(const Net *net, int index) {
         .name = layer->common.name,
         .layer = layer->index,
         .shape = layer->shape,
-        .values = arena_address(&net->arena, holder_of(net, layer)->kept),
-        .gradient = arena_address(&net->arena, output->gradient),
+        .values = host_address(net, holder_of(net, layer)->kept),
+        .gradient = host_address(net, output->gradient),
         .is_loss = output->loss != NULL,
         .loss_weight = layer->common.loss_weight,
         .target_shape = output->loss ? output->loss->target_shape : (Shape){0},
-        .targets = arena_address(&net->arena, output->targets),
-        .losses = arena_address(&net->arena, output->losses),
+        .targets = host_address(net, output->targets),
+        .losses = host_address(net, output->losses),
     };
 }
 
 double net_total_loss(const Net *net, int row) {
     double total = 0;
     for (const Output *output = net->outputs; output < net->outputs + net->output_count; output++) {
-        const float *losses = arena_address(&net->arena, output->losses);
+        const float *losses = host_address(net, output->losses);
         total += losses ? (double)output->layer->common.loss_weight * losses[row] : 0;
     }
     return total;

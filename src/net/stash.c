@@ -42,7 +42,7 @@ void stash_results(Net *net, Node *node) {
 
 void stash_drop_results(Node *node) {
     if (node->is_stashed)
-        node->stored = node->raw = NO_BUFFER;
+        node->stored = node->raw = node->operand = NO_BUFFER;
 }
 
 static float *expanded(Net *net, Buffer *result, Shape shape, Stash *stash) {

@@ -256,10 +256,9 @@ bool feed_evaluate(Model *model, const EvaluationSetup *setup, Scorer *scorer, E
     Batch batch = planned_batch(model);
     bool loaded = true;
     for (int64_t position = 0; position < total; position += batch.size) {
-        loaded = fill(model, setup->loader, position, 0, &batch, error);
+        loaded = fill(model, setup->loader, position, 0, &batch, error) && infer(model, true, error);
         if (!loaded)
             break;
-        infer(model, true);
         for (int row = 0; row < batch.count; row++, evaluation->samples++) {
             evaluation->loss += net_total_loss(model->net, row);
             if (scorer)

@@ -41,11 +41,12 @@ static float *run_mirrored(Net *net) {
     return outputs;
 }
 
-void infer(Model *model, bool scored) {
+bool infer(Model *model, bool scored, Error *error) {
     float *mirrored = model->settings.mirror_average ? run_mirrored(model->net) : NULL;
     net_forward(model->net, &(Pass){.scored = scored});
     float *outputs = (float *)net_output(model->net);
     for (int64_t i = 0; mirrored && i < shape_count(net_output_shape(model->net)); i++)
         outputs[i] = (outputs[i] + mirrored[i]) / 2;
     free(mirrored);
+    return net_wait(model->net, error);
 }

@@ -7,4 +7,4 @@
 bool infer_check(const Model *model, Error *error);
 
 /* Runs the planned batch. With `scored`, the losses are those of the pictures as they are. */
-void infer(Model *model, bool scored);
+bool infer(Model *model, bool scored, Error *error);

@@ -111,7 +111,8 @@ bool predictor_flush(Predictor *predictor, Error *error) {
         return false;
     predictor->planned = predictor->queued;
     pool_run(predictor->pool, predictor->queued, load_slot, predictor);
-    infer(predictor->model, false);
+    if (!infer(predictor->model, false, error))
+        return false;
     for (int row = 0; row < predictor->queued; row++)
         hand_over(predictor, row);
     clear_slots(predictor);

@@ -62,10 +62,12 @@ static bool measure_statistics(Run *run, Error *error) {
         net_forward(stepper->net,
                     &(Pass){.seed = (uint64_t)stepper->settings.seed, .index = (uint64_t)index});
     }
-    return true;
+    return net_wait(stepper->net, error);
 }
 
 bool checkpoint_present(Run *run, Error *error) {
+    if (!stepper_fetch(&run->stepper, error))
+        return false;
     if (!average_of(run))
         return true;
     swap_average(run);

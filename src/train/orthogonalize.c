@@ -12,10 +12,10 @@
 #include "base/numbers.h"
 #include "compute/backend.h"
 
-#include <string.h>
+
 
 static const float LINEAR = 3.4445F, CUBIC = -4.7750F, QUINTIC = 2.0315F;
-static const double SMALLEST_NORM = 1e-7;
+
 
 /* Each iteration magnifies G's rounding errors up to a * a times, so G must soon be made afresh from X. */
 enum { LONGEST_ROUND = 3 };
@@ -33,24 +33,37 @@ int64_t orthogonalize_scratch(Matrix matrix) {
     return SQUARE_COUNT * side * side + (int64_t)matrix.rows * matrix.columns;
 }
 
+static void run_product(Device *device, Matmul job) {
+    job.exact = true;
+    device->backend->matmul(device, &job);
+}
+
 static void multiply(const Squares *squares, const float *a, const float *b, float *c) {
     int side = squares->side;
-    squares->device->backend->matmul(squares->device, &(Matmul){side, side, side, a, b, c, .alpha = 1});
+    run_product(squares->device, (Matmul){side, side, side, a, b, c, .alpha = 1});
+}
+
+static View spaced(int64_t count, int64_t step) {
+    return (View){1, {count}, {step}};
+}
+
+static void copy_values(Device *device, const float *from, float *to, int64_t count) {
+    device->backend->copy(device, &(Copy){from, spaced(count, 1), to, spaced(count, 1)});
 }
 
 static void copy(const Squares *squares, const float *from, float *to) {
-    memcpy(to, from, (size_t)squares->side * (size_t)squares->side * sizeof *to);
+    copy_values(squares->device, from, to, (int64_t)squares->side * squares->side);
 }
 
 /* Makes P from G. */
 static void evaluate_polynomial(const Squares *squares) {
+    Device *device = squares->device;
     int side = squares->side;
     copy(squares, squares->gram, squares->factor);
-    squares->device->backend->matmul(squares->device,
-                                     &(Matmul){side, side, side, squares->gram, squares->gram,
-                                               squares->factor, .alpha = QUINTIC, .beta = CUBIC});
-    for (int64_t i = 0; i < side; i++)
-        squares->factor[i * side + i] += LINEAR;
+    run_product(device, (Matmul){side, side, side, squares->gram, squares->gram, squares->factor,
+                                 .alpha = QUINTIC, .beta = CUBIC});
+    device->backend->copy(device, &(Copy){.to = squares->factor, .to_view = spaced(side, side + 1),
+                                          .accumulate = true, .fill = LINEAR});
 }
 
 /* From the first G, makes the product of this many iterations' P. */
@@ -66,7 +79,7 @@ static void gather_factors(const Squares *squares, int iterations) {
     }
 }
 
-void orthogonalize(Device *device, Matrix matrix, double norm, int iterations, float *scratch) {
+void orthogonalize(Device *device, Matrix matrix, const float *inverse_norm, int iterations, float *scratch) {
     bool tall = matrix.rows >= matrix.columns;
     int side = MIN(matrix.rows, matrix.columns);
     int length = MAX(matrix.rows, matrix.columns);
@@ -76,19 +89,19 @@ void orthogonalize(Device *device, Matrix matrix, double norm, int iterations, f
     float *next = scratch + SQUARE_COUNT * area;
     /* Three small products take the place of two large ones, which does not pay if X is nearly square. */
     int round = 3 * (int64_t)side < 2 * (int64_t)length ? LONGEST_ROUND : 1;
+    /* Dividing by the norm first brings every singular value to at most one. */
+    View all = spaced((int64_t)side * length, 1);
+    device->backend->map(device, &(Map){MAP_MUL, {{x, all}, {inverse_norm, spaced(1, 1)}}, x, all});
     for (int done = 0; done < iterations; done += round) {
-        /* Dividing by the norm first brings every singular value to at most one. */
-        float scale = done == 0 ? (float)(1 / MAX(norm, SMALLEST_NORM)) : 1;
-        device->backend->matmul(device, &(Matmul){side, side, length, x, x, squares.gram, .transpose_a = tall,
-                                                  .transpose_b = !tall, .alpha = scale * scale});
+        run_product(device, (Matmul){side, side, length, x, x, squares.gram, .transpose_a = tall,
+                                     .transpose_b = !tall, .alpha = 1});
         gather_factors(&squares, MIN(round, iterations - done));
-        device->backend->matmul(device,
-                                &(Matmul){matrix.rows, matrix.columns, side, tall ? x : squares.product,
-                                          tall ? squares.product : x, next, .alpha = scale});
+        run_product(device, (Matmul){matrix.rows, matrix.columns, side, tall ? x : squares.product,
+                                     tall ? squares.product : x, next, .alpha = 1});
         float *spare = x;
         x = next;
         next = spare;
     }
     if (x != matrix.values)
-        memcpy(matrix.values, x, (size_t)matrix.rows * (size_t)matrix.columns * sizeof *x);
+        copy_values(device, x, matrix.values, view_count(all));
 }

@@ -11,5 +11,5 @@ typedef struct {
 /* In floats. */
 int64_t orthogonalize_scratch(Matrix matrix);
 
-/* In place. `norm` is the root of the matrix's sum of squares. */
-void orthogonalize(Device *device, Matrix matrix, double norm, int iterations, float *scratch);
+/* In place, in the device's memory. The norm is the root of the matrix's sum of squares. */
+void orthogonalize(Device *device, Matrix matrix, const float *inverse_norm, int iterations, float *scratch);

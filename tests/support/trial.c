@@ -152,3 +152,17 @@ Values parameter_values(const Parameter *parameter, const float *flat) {
     parameter_to_pytorch(parameter, flat, values.items);
     return values;
 }
+
+bool update_once(Optimizer *optimizer, const Parameters *parameters, Device *device, int64_t step, double rate) {
+    size_t bytes = (size_t)parameters->floats * sizeof(float);
+    Shipment values = {parameters->values, parameters->device_values, bytes};
+    device_send(device, values);
+    device_send(device, (Shipment){parameters->gradients, parameters->device_gradients, bytes});
+    optimizer_set_step(optimizer, step, rate);
+    optimizer_queue_update(optimizer);
+    device_fetch(device, values);
+    device_fetch(device, optimizer_shipment(optimizer));
+    Error error;
+    assert_succeeds(device_wait(device, &error), error);
+    return optimizer_is_finite(optimizer);
+}

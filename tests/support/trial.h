@@ -1,7 +1,7 @@
 /* A net with seeded weights and inputs, which can be run in each of the ways that must agree. */
 #pragma once
 
-#include "net/net.h"
+#include "train/optimizer.h"
 
 typedef struct {
     const char *instruction_set;
@@ -47,3 +47,6 @@ Values parameter_values(const Parameter *parameter, const float *flat);
 
 /* In [-1, 1), the same as `seeded` in tests/fixtures/twin.py. */
 Values seeded_values(uint64_t seed, const char *name, int64_t count);
+
+/* One update, of what the host holds. False if a weight is no longer finite. */
+bool update_once(Optimizer *optimizer, const Parameters *parameters, Device *device, int64_t step, double rate);

@@ -19,13 +19,16 @@ typedef struct {
     /* Forward. */
     Sink output;
     float *prepared; /* what convolution_prepare wrote, or NULL */
+    void *saved;     /* lasts until backward */
     /* Backward. A gradient without memory is not computed. */
     Source output_gradient;
     Sink input_gradient;
     float *weight_gradient;
     bool accumulate; /* into the weight gradient */
+    bool may_lag;    /* the weight gradient need only be ready for the update */
 } Convolution;
 
 typedef struct {
-    size_t workspace, prepared;
+    size_t workspace, prepared, saved;
+    bool takes_operands; /* both Sources must be bare, and in the device's precision */
 } ConvolutionBytes;

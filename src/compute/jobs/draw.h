@@ -8,7 +8,7 @@ typedef enum { DISTRIBUTION_UNIFORM, DISTRIBUTION_NORMAL } Distribution;
 typedef struct {
     Distribution distribution;
     float mean, spread; /* half the width, or the deviation */
-    uint64_t key;
+    const uint64_t *key;
     int64_t count;
     float *to;
 } Draw;

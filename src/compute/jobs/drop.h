@@ -7,7 +7,7 @@
 typedef struct {
     int64_t count;
     float probability;
-    uint64_t key;
+    const uint64_t *key;
     const float *from;
     float *to;
     bool entirety; /* all values share one draw */

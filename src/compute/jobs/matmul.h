@@ -20,4 +20,5 @@ typedef struct {
     ptrdiff_t a_step, b_step, c_step; /* between rows as they are stored; 0 if there are no gaps */
     int axis_count;
     MatmulAxis axes[MAX_MATMUL_AXES];
+    bool exact; /* in f32, whatever the device's precision */
 } Matmul;

@@ -7,6 +7,7 @@ typedef struct {
     int channels;
     int64_t rows;
     const double *sums; /* NULL in prediction */
+    int slot_count;
     float epsilon, rate;
     const float *weight, *bias;
     float *running_mean, *running_variance, *batches;

@@ -14,4 +14,5 @@ typedef struct {
     const float *from;
     float *to;
     bool averages; /* a sum is also divided by the number of its cells */
+    ElementType type;
 } Pooling;

@@ -1,8 +1,7 @@
 /* The optimizers' primitive: one pass over the flat buffers, in pieces that each follow their own rule. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/numbers.h"
 
 typedef enum {
     UPDATE_SGD,
@@ -12,7 +11,7 @@ typedef enum {
     UPDATE_LAMB_DIRECTION,
     UPDATE_MUON_DIRECTION,
     UPDATE_DESCEND,
-    UPDATE_MEASURE, /* changes nothing, and gives the gradient's squares as direction_squares */
+    UPDATE_MEASURE, /* changes nothing, and gives the gradient's squares as those of the directions */
 } UpdateRule;
 
 /* Such a rule leaves the weights alone, and replaces the gradient with a direction for UPDATE_DESCEND. */
@@ -25,16 +24,20 @@ typedef struct {
     int64_t offset, count; /* multiples of PARAMETER_ALIGNMENT */
     float place; /* from 0 to 1 within its parameter; products share out weights by rows in the same way */
     UpdateRule rule;
-    float rate;
-    float penalty;   /* this share of each weight is added to its gradient or direction */
-    float shrinkage; /* this share of each weight is taken off it */
-    /* Results, for norms. The first is also how a weight that is no longer finite gets noticed. */
-    float weight_squares, direction_squares;
+    float rate, shrinkage; /* times the step's rate: of the direction, and of the weight, what is taken off */
+    float penalty;         /* this share of each weight is added to its gradient or direction */
+    int learner;           /* the number of its parameter */
 } UpdatePiece;
+
+/* A piece's results, for norms. The first is also how a weight that is no longer finite gets noticed. */
+typedef struct {
+    float weights, directions;
+} PieceSquares;
 
 /* The same for every piece of a step. */
 typedef struct {
-    float gradient_scale, gradient_limit; /* clipping: a factor, and then a bound on each magnitude */
+    float rate;
+    float gradient_limit; /* a bound on each magnitude */
     float momentum, undampened;
     float gradient_share, velocity_share; /* what SGD moves along: Nesterov's form looks one step ahead */
     float first_share, second_share;      /* of the new gradient, in the moments */
@@ -46,7 +49,35 @@ typedef struct {
 typedef struct {
     float *values, *gradients;
     float *first_moment, *second_moment, *max_second_moment, *average; /* NULL if not kept */
-    UpdateConstants constants;
-    UpdatePiece *pieces;
+    const UpdateConstants *constants;
+    const float *gradient_scale; /* one factor, or NULL */
+    const float *trusts;         /* multiply each learner's rate, unless NULL */
+    const UpdatePiece *pieces;
+    PieceSquares *squares;
     int piece_count;
+    bool only_measures; /* every piece follows UPDATE_MEASURE */
 } UpdateJob;
+
+typedef enum {
+    GAUGE_CLIPPING, /* what brings the directions' norm within the limit, as PyTorch's clip_grad_norm_ */
+    GAUGE_TRUST,    /* LAMB's ratio of the weights' norm to the directions' */
+    GAUGE_UNIT,     /* what brings the directions' norm to one */
+} GaugeRule;
+
+/* Makes a factor from the squares of each run of pieces. */
+typedef struct {
+    GaugeRule rule;
+    float limit;
+    const PieceSquares *squares;
+    const Range *runs;
+    int run_count;
+    float *factors;
+} Gauge;
+
+static inline float gauge_factor(const Gauge *job, double weights, double directions) {
+    switch (job->rule) {
+    case GAUGE_CLIPPING: return (float)MIN(1, job->limit / (sqrt(directions) + 1e-6));
+    case GAUGE_TRUST: return weights == 0 || directions == 0 ? 1 : (float)sqrt(weights / directions);
+    default: return (float)(1 / MAX(sqrt(directions), 1e-7));
+    }
+}

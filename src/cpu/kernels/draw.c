@@ -22,13 +22,14 @@ static void draw_task(void *context, int task, int thread) {
     (void)thread;
     const Work *work = context;
     const Draw job = *work->job;
+    uint64_t key = *job.key;
     Range part = range_part(job.count, LINE_FLOATS, work->tasks, task);
     bool past_cache = outgrows_caches(job.count);
     for (int64_t at = part.first; at < range_end(part); at += LANES) {
-        lane share = share_of(lane_random_bits(job.key, at));
+        lane share = share_of(lane_random_bits(key, at));
         lane value = job.distribution == DISTRIBUTION_UNIFORM
                          ? 2 * share - 1
-                         : normal(share, share_of(lane_random_bits(~job.key, at)));
+                         : normal(share, share_of(lane_random_bits(~key, at)));
         store_result(job.to + at, job.mean + job.spread * value, job.count - at, past_cache);
     }
 }

@@ -5,27 +5,17 @@
 
 #include "compute/update_rules.h"
 
-/* The job and the piece are copies, so that no store can seem to change them. */
-ALWAYS_INLINE void follow_rule(UpdateRule rule, UpdateJob job, UpdatePiece *result) {
-    const UpdatePiece piece = *result;
+ALWAYS_INLINE void follow_rule(UpdateRule rule, const UpdateJob *job, int index) {
+    const UpdatePiece piece = job->pieces[index];
+    const Update update = update_of(job, &piece);
     UpdateSquares squares = {0};
     for (int64_t at = piece.offset; at < piece.offset + piece.count; at += LANES)
-        update_lane(rule, &job, &piece, at, &squares);
-    result->weight_squares = lane_sum(squares.weights);
-    result->direction_squares = lane_sum(squares.directions);
+        update_lane(rule, &update, at, &squares);
+    job->squares[index] = (PieceSquares){lane_sum(squares.weights), lane_sum(squares.directions)};
 }
 
-static void update_piece(const UpdateJob *job, UpdatePiece *piece) {
-    switch (piece->rule) {
-    case UPDATE_SGD: follow_rule(UPDATE_SGD, *job, piece); break;
-    case UPDATE_ADAM: follow_rule(UPDATE_ADAM, *job, piece); break;
-    case UPDATE_AMSGRAD: follow_rule(UPDATE_AMSGRAD, *job, piece); break;
-    case UPDATE_RMSPROP: follow_rule(UPDATE_RMSPROP, *job, piece); break;
-    case UPDATE_LAMB_DIRECTION: follow_rule(UPDATE_LAMB_DIRECTION, *job, piece); break;
-    case UPDATE_MUON_DIRECTION: follow_rule(UPDATE_MUON_DIRECTION, *job, piece); break;
-    case UPDATE_DESCEND: follow_rule(UPDATE_DESCEND, *job, piece); break;
-    case UPDATE_MEASURE: follow_rule(UPDATE_MEASURE, *job, piece); break;
-    }
+static void update_piece(const UpdateJob *job, int index) {
+    WITH_RULE(job->only_measures ? UPDATE_MEASURE : job->pieces[index].rule, follow_rule(rule, job, index))
 }
 
 typedef struct {
@@ -36,12 +26,24 @@ typedef struct {
 static void update_task(void *context, int task, int thread) {
     (void)thread;
     const Work *work = context;
-    for (UpdatePiece *piece = work->job->pieces; piece < work->job->pieces + work->job->piece_count; piece++)
-        if (MIN((int)(piece->place * (float)work->tasks), work->tasks - 1) == task)
-            update_piece(work->job, piece);
+    for (int index = 0; index < work->job->piece_count; index++)
+        if (MIN((int)(work->job->pieces[index].place * (float)work->tasks), work->tasks - 1) == task)
+            update_piece(work->job, index);
 }
 
 void PRIMITIVE(update)(Device *device, const UpdateJob *job) {
     Work work = {job, MIN(pool_threads(device->pool), job->piece_count)};
     pool_run(device->pool, work.tasks, update_task, &work);
+}
+
+void PRIMITIVE(gauge)(Device *device, const Gauge *job) {
+    (void)device;
+    for (int run = 0; run < job->run_count; run++) {
+        double weights = 0, directions = 0;
+        for (int64_t piece = job->runs[run].first; piece < range_end(job->runs[run]); piece++) {
+            weights += job->squares[piece].weights;
+            directions += job->squares[piece].directions;
+        }
+        job->factors[run] = gauge_factor(job, weights, directions);
+    }
 }

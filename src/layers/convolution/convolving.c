@@ -18,6 +18,8 @@ bool convolving_setup(Layer *layer, const Setup *setup, Parameter weights) {
     ConvolutionBytes bytes = setup->device->backend->convolution_bytes(setup->device, shape);
     layer->workspace_bytes = bytes.workspace;
     layer->prepared_bytes = bytes.prepared;
+    layer->saved_bytes = bytes.saved;
+    layer->takes_operands = bytes.takes_operands;
     layer->flops = 2 * count * shape->batch * shape->window.y.outputs * shape->window.x.outputs;
     return true;
 }
@@ -30,10 +32,12 @@ static Convolution convolution_of(const Layer *layer, const Call *call) {
         .workspace = call->workspace,
         .output = call->output,
         .prepared = call->prepared,
+        .saved = call->saved,
         .output_gradient = call->output_gradient,
         .input_gradient = call->input_gradients[0],
         .weight_gradient = call->parameters[0].gradient,
         .accumulate = call->accumulate,
+        .may_lag = call->may_lag,
     };
     /* A connected layer sees a whole image as one row. */
     if (!job.shape.transposed)

@@ -37,6 +37,7 @@ const LayerType dropout_layer = {
     .summary = "zeroes a random share of the values while training",
     .options = options,
     .state_size = sizeof(Dropout),
+    .is_random = true,
     .setup = setup,
     .forward = forward,
     .backward = backward,

@@ -86,6 +86,7 @@ const LayerType random_layer = {
     .options = random_options,
     .state_size = sizeof(Generator),
     .no_gradient = true,
+    .is_random = true,
     .setup = set_up_random,
     .forward = draw,
 };

@@ -1,0 +1,147 @@
+#include "cuda/nvidia/nvidia.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { OLDEST_ARCHITECTURE = 75, FIRST_WITH_EARLY_LAUNCH = 90 };
+
+static GpuFacts facts;
+static cudaStream_t streams[STREAM_COUNT];
+static cudaEvent_t event;
+static char failure[256];
+
+void driver_fail(const char *format, ...) {
+    if (*failure)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(failure, sizeof failure, format, arguments);
+    va_end(arguments);
+}
+
+const char *driver_failure(void) {
+    return *failure ? failure : NULL;
+}
+
+static bool succeeds(cudaError_t status, const char *what) {
+    if (status != cudaSuccess)
+        driver_fail("%s (%s)", cudaGetErrorString(status), what);
+    return status == cudaSuccess;
+}
+
+/* The main stream goes first, since all else waits for it. */
+static bool create_streams(void) {
+    int lowest = 0, highest = 0;
+    bool created = succeeds(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "priorities") &&
+                   succeeds(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "an event");
+    for (Stream stream = 0; created && stream < STREAM_COUNT; stream++)
+        created = succeeds(cudaStreamCreateWithPriority(&streams[stream], cudaStreamNonBlocking,
+                                                        stream == STREAM_SIDE ? lowest : highest),
+                           "a stream");
+    return created;
+}
+
+static bool find_gpu(Error *error) {
+    struct cudaDeviceProp gpu;
+    cudaError_t status = cudaGetDeviceProperties(&gpu, 0);
+    if (status == cudaErrorInsufficientDriver)
+        return FAIL(error, "there is no NVIDIA driver for CUDA %d", CUDART_VERSION / 1000);
+    if (status != cudaSuccess)
+        return FAIL(error, "there is no usable GPU: %s", cudaGetErrorString(status));
+    int architecture = 10 * gpu.major + gpu.minor;
+    if (architecture < OLDEST_ARCHITECTURE)
+        return FAIL(error, "the %s is sm_%d, and nnc needs sm_%d", gpu.name, architecture, OLDEST_ARCHITECTURE);
+    if (!create_streams())
+        return FAIL(error, "the %s cannot be used: %s", gpu.name, failure);
+    facts = (GpuFacts){.architecture = architecture, gpu.multiProcessorCount, gpu.totalGlobalMem};
+    snprintf(facts.name, sizeof facts.name, "%s", gpu.name);
+    return true;
+}
+
+const GpuFacts *driver_open(Error *error) {
+    return facts.architecture || find_gpu(error) ? &facts : NULL;
+}
+
+cudaStream_t stream_handle(Stream stream) {
+    return streams[stream];
+}
+
+void *driver_allocate(MemoryKind kind, size_t bytes) {
+    void *memory = NULL;
+    cudaError_t status = kind == MEMORY_DEVICE ? cudaMalloc(&memory, bytes) : cudaMallocHost(&memory, bytes);
+    if (status == cudaErrorMemoryAllocation) {
+        (void)cudaGetLastError(); /* or the libraries would take it for their own */
+        return NULL;
+    }
+    if (!succeeds(status, "allocating"))
+        return NULL;
+    return kind == MEMORY_DEVICE ? memory : memset(memory, 0, bytes);
+}
+
+void driver_free(MemoryKind kind, void *memory) {
+    succeeds(cudaDeviceSynchronize(), "waiting");
+    succeeds(kind == MEMORY_DEVICE ? cudaFree(memory) : cudaFreeHost(memory), "freeing");
+}
+
+size_t driver_free_bytes(void) {
+    size_t unused = 0, total = 0;
+    succeeds(cudaMemGetInfo(&unused, &total), "measuring memory");
+    return unused;
+}
+
+void driver_launch(Stream stream, const Launch *launch) {
+    cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization,
+                                 .val.programmaticStreamSerializationAllowed = 1};
+    cudaLaunchConfig_t config = {
+        .gridDim = {(unsigned)launch->blocks, 1, 1},
+        .blockDim = {(unsigned)launch->threads, 1, 1},
+        .stream = streams[stream],
+        .attrs = &early,
+        .numAttrs = facts.architecture >= FIRST_WITH_EARLY_LAUNCH && !getenv("NNC_X_NO_PDL"),
+    };
+    if (!*failure)
+        succeeds(cudaLaunchKernelExC(&config, launch->kernel, (void *[]){(void *)launch->arguments}), launch->name);
+}
+
+void driver_clear(Stream stream, void *memory, size_t bytes) {
+    succeeds(cudaMemsetAsync(memory, 0, bytes, streams[stream]), "clearing");
+}
+
+void driver_copy(Stream stream, void *to, const void *from, size_t bytes) {
+    succeeds(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, streams[stream]), "copying");
+}
+
+/* A wait is for the event as it is then, so one event serves them all. */
+void driver_order(Stream later, Stream earlier) {
+    succeeds(cudaEventRecord(event, streams[earlier]), "ordering streams");
+    succeeds(cudaStreamWaitEvent(streams[later], event, cudaEventWaitDefault), "ordering streams");
+}
+
+void driver_wait(Stream stream) {
+    succeeds(cudaStreamSynchronize(streams[stream]), "running");
+}
+
+void driver_begin_capture(void) {
+    succeeds(cudaStreamBeginCapture(streams[STREAM_MAIN], cudaStreamCaptureModeThreadLocal), "recording");
+}
+
+void *driver_end_capture(void) {
+    cudaGraph_t graph = NULL;
+    cudaGraphExec_t executable = NULL;
+    if (!succeeds(cudaStreamEndCapture(streams[STREAM_MAIN], &graph), "recording"))
+        return NULL;
+    bool made = !*failure && succeeds(cudaGraphInstantiate(&executable, graph, getenv("NNC_X_NO_PRIORITY") ? 0 : cudaGraphInstantiateFlagUseNodePriority),
+                                      "making a graph");
+    succeeds(cudaGraphDestroy(graph), "making a graph");
+    return made ? executable : NULL;
+}
+
+void driver_replay(void *graph) {
+    succeeds(cudaGraphLaunch(graph, streams[STREAM_MAIN]), "launching a graph");
+}
+
+void driver_forget(void *graph) {
+    succeeds(cudaGraphExecDestroy(graph), "freeing a graph");
+}
