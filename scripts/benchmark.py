@@ -17,6 +17,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from chart import bar_chart
 
@@ -38,6 +39,7 @@ class Job:
     title: str
     arguments: tuple[str, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
+    device: str = "cpu"
     peer: str = "PyTorch"
     peer_arguments: tuple[str, ...] = ()
     peer_mode: str | None = None
@@ -55,7 +57,9 @@ JOBS = {
     "predict": Job(
         "Prediction, batch 1", ("--predict", "--batch", "1"), peer="ONNX Runtime", peer_mode="onnxruntime"
     ),
+    "cuda": Job("Training on the GPU, bf16", ("--precision", "bf16"), device="cuda"),
 }
+CPU_JOBS = [name for name, job in JOBS.items() if job.device == "cpu"]
 
 
 @dataclass
@@ -69,8 +73,8 @@ class Result:
     def best_mode(self) -> str:
         return min(self.peer, key=lambda mode: min(self.peer[mode]))
 
-    def ratio(self) -> float:
-        return min(self.peer[self.best_mode()]) / min(self.nnc)
+    def ratio(self, mode: str | None = None) -> float:
+        return min(self.peer[mode or self.best_mode()]) / min(self.nnc)
 
 
 def output_of(command: list[str], variables: dict[str, str]) -> str:
@@ -81,26 +85,28 @@ def output_of(command: list[str], variables: dict[str, str]) -> str:
     return done.stdout.strip()
 
 
-def bench(command: list[str], job: Job, options: argparse.Namespace) -> dict[str, float]:
-    command = [*command, *job.arguments, "--seconds", str(options.seconds)]
-    return dict(json.loads(output_of(command, job.environment).splitlines()[-1]))
+def bench(command: list[str], job: Job, options: argparse.Namespace) -> list[dict[str, Any]]:
+    command = [*command, *job.arguments, "--device", job.device, "--seconds", str(options.seconds)]
+    lines = output_of(command, job.environment).splitlines()
+    return [json.loads(line) for line in lines if line.startswith("{")]
 
 
 def compare(job_name: str, net: Path, options: argparse.Namespace) -> Result:
-    """Each mode gets a process of its own, so that peak memory is that mode's."""
     job = JOBS[job_name]
     modes = [job.peer_mode] if job.peer_mode else options.modes.split(",")
+    # Peak memory is a whole process's, so there each mode gets its own.
+    groups = [",".join(modes)] if job.measure == "step_ms" else modes
     result = Result(job_name, net.stem, 0, [], {mode: [] for mode in modes})
     for _ in range(options.rounds):
-        ours = bench([str(options.nnc.resolve()), "bench", str(net), "--json"], job, options)
-        result.batch = int(ours["batch"])
+        [ours] = bench([str(options.nnc.resolve()), "bench", str(net), "--json"], job, options)
+        result.batch = ours["batch"]
         result.nnc.append(ours[job.measure])
-        for mode in modes:
-            peer = [options.python, str(options.peer), str(net), "--modes", mode, *job.peer_arguments]
-            theirs = bench(peer, job, options)
-            if theirs["batch"] != ours["batch"]:
-                sys.exit(f"{net}: nnc ran a batch of {ours['batch']}, the peer one of {theirs['batch']}")
-            result.peer[mode].append(theirs[job.measure])
+        for group in groups:
+            peer = [options.python, str(options.peer), str(net), "--modes", group, *job.peer_arguments]
+            for theirs in bench(peer, job, options):
+                if theirs["batch"] != ours["batch"]:
+                    sys.exit(f"{net}: nnc ran a batch of {ours['batch']}, the peer one of {theirs['batch']}")
+                result.peer[theirs["mode"]].append(theirs[job.measure])
     return result
 
 
@@ -109,6 +115,8 @@ def describe_machine(options: argparse.Namespace) -> str:
     processor = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), "CPU")
     module_names = {"PyTorch": "torch", "ONNX Runtime": "onnxruntime"}
     parts = [f"{len(os.sched_getaffinity(0))} cores of {processor}"]
+    if "cuda" in options.jobs:
+        parts.append(output_of(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader", "--id=0"], {}))
     for peer in dict.fromkeys(JOBS[name].peer for name in options.jobs):
         program = f"import {module_names[peer]} as peer; print(peer.__version__)"
         parts.append(f"{peer} {output_of([options.python, '-c', program], {})}")
@@ -137,6 +145,9 @@ def print_tables(machine: str, results: list[Result]) -> None:
         ratios = [row.ratio() for row in rows]
         print(f"| **geometric mean** | | | | | **{statistics.geometric_mean(ratios):.2f}** |")
         print(f"| **minimum** | | | | | **{min(ratios):.2f}** |")
+        if all("eager" in row.peer for row in rows):
+            against_eager = statistics.geometric_mean(row.ratio("eager") for row in rows)
+            print(f"| **geometric mean against eager** | | | | | **{against_eager:.2f}** |")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -190,7 +201,7 @@ def main() -> None:
     runner.add_argument("--peer", type=Path, required=True, help="the script that times PyTorch on a cfg")
     runner.add_argument("--python", default=sys.executable, help="a Python with PyTorch and ONNX Runtime")
     runner.add_argument("--nnc", type=Path, default=ROOT / "nnc", help="default: this checkout's")
-    runner.add_argument("--jobs", type=job_names, default=",".join(JOBS), help="default: %(default)s")
+    runner.add_argument("--jobs", type=job_names, default=",".join(CPU_JOBS), help="default: %(default)s; also cuda")
     runner.add_argument("--modes", default="eager,channels_last,compile", help="default: %(default)s")
     runner.add_argument("--seconds", type=float, default=3, help="for each measurement; default: 3")
     runner.add_argument("--rounds", type=count, default=1, help="turns that each side gets; default: 1")
