@@ -35,15 +35,15 @@
     X(void, convolve_backward, Convolution)                  \
     X(void, pool, Pooling)                                   \
     X(void, unpool, Pooling)                                 \
-    X(SumsLayout, sums_layout, SumsShape) \
+    X(SumsLayout, sums_layout, SumsShape)                    \
     X(void, norm, Norm)                                      \
     X(void, norm_backward, Norm)                             \
     X(void, drop, Drop)                                      \
     X(void, softmax, Softmax)                                \
     X(void, softmax_backward, Softmax)                       \
     X(void, matmul, Matmul)                                  \
-    X(void, update, UpdateJob) \
-    X(void, gauge, Gauge)                               \
+    X(void, update, UpdateJob)                               \
+    X(void, gauge, Gauge)                                    \
     X(void, copy, Copy)                                      \
     X(void, gather, Gather)                                  \
     X(void, scatter, Gather)                                 \

@@ -35,8 +35,8 @@ typedef struct {
     void *host, *device;
     size_t bytes;
     /*
-     * With this much more of the device's memory, sending overlaps the work in the queue, and the host's bytes
-     * may change as soon as it returns. It takes a device_wait before the next use.
+     * With this much more of the device's memory, sending overlaps the work in the queue, and the host's
+     * bytes may change as soon as it returns. It takes a device_wait before the next use.
      */
     void *staging;
 } Shipment;

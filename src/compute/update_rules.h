@@ -47,7 +47,8 @@ FORMULA lane raise_to(float *maximum, lane value) {
 FORMULA lane adam_direction(UpdateRule rule, const Update *update, int64_t at, lane gradient) {
     const UpdateConstants *constants = &update->constants;
     lane mean = blend_into(update->job.first_moment + at, gradient, constants->first_share);
-    lane mean_square = blend_into(update->job.second_moment + at, gradient * gradient, constants->second_share);
+    lane mean_square =
+        blend_into(update->job.second_moment + at, gradient * gradient, constants->second_share);
     if (rule == UPDATE_AMSGRAD)
         mean_square = raise_to(update->job.max_second_moment + at, mean_square);
     return mean * constants->first_correction /
@@ -56,7 +57,8 @@ FORMULA lane adam_direction(UpdateRule rule, const Update *update, int64_t at, l
 
 FORMULA lane rmsprop_direction(const Update *update, int64_t at, lane gradient) {
     const UpdateConstants *constants = &update->constants;
-    lane mean_square = blend_into(update->job.second_moment + at, gradient * gradient, constants->second_share);
+    lane mean_square =
+        blend_into(update->job.second_moment + at, gradient * gradient, constants->second_share);
     return push_velocity(update->job.first_moment + at, gradient / (lane_sqrt(mean_square) + constants->eps),
                          constants);
 }
@@ -82,8 +84,7 @@ FORMULA lane update_direction(UpdateRule rule, const Update *update, int64_t at,
 }
 
 /* Updates the lane that starts at element `at` of the flat buffers. */
-FORMULA void update_lane(UpdateRule rule, const Update *update, int64_t at,
-                         UpdateSquares *squares) {
+FORMULA void update_lane(UpdateRule rule, const Update *update, int64_t at, UpdateSquares *squares) {
     if (rule == UPDATE_MEASURE) {
         squares->directions += lane_load(update->job.gradients + at) * lane_load(update->job.gradients + at);
         return;
@@ -103,16 +104,19 @@ FORMULA void update_lane(UpdateRule rule, const Update *update, int64_t at,
 }
 
 /* Runs `statement` with a constant `rule`, so that each rule gets a loop of its own. */
-#define WITH_RULE(chosen, statement)               \
-    switch (chosen) {                              \
-        RULE_CASE(UPDATE_SGD, statement)           \
-        RULE_CASE(UPDATE_ADAM, statement)          \
-        RULE_CASE(UPDATE_AMSGRAD, statement)       \
-        RULE_CASE(UPDATE_RMSPROP, statement)       \
+#define WITH_RULE(chosen, statement)                \
+    switch (chosen) {                               \
+        RULE_CASE(UPDATE_SGD, statement)            \
+        RULE_CASE(UPDATE_ADAM, statement)           \
+        RULE_CASE(UPDATE_AMSGRAD, statement)        \
+        RULE_CASE(UPDATE_RMSPROP, statement)        \
         RULE_CASE(UPDATE_LAMB_DIRECTION, statement) \
         RULE_CASE(UPDATE_MUON_DIRECTION, statement) \
-        RULE_CASE(UPDATE_DESCEND, statement)       \
-        RULE_CASE(UPDATE_MEASURE, statement)       \
+        RULE_CASE(UPDATE_DESCEND, statement)        \
+        RULE_CASE(UPDATE_MEASURE, statement)        \
     }
-#define RULE_CASE(name, statement) \
-    case name: { const UpdateRule rule = name; statement; } break;
+#define RULE_CASE(name, statement)    \
+    case name: {                      \
+        const UpdateRule rule = name; \
+        statement;                    \
+    } break;

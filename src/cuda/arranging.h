@@ -16,7 +16,8 @@ void unfold(Device *device, const Unfolding *job);
 /* The adjoint, from the matrix to the tensor. */
 void fold(Device *device, const Unfolding *job);
 
-/* The net keeps weights as (depth, outputs) in f32, and the libraries take (outputs, width) in any precision. */
+/* The net keeps weights as (depth, outputs) in f32, and the libraries take (outputs, width) in any precision.
+ */
 typedef struct {
     float *master;
     void *packed;

@@ -1,4 +1,5 @@
-/* Convolution: a library does the products, on bare operands, and a transfer then takes them through the Sink. */
+/* Convolution: a library does the products, on bare operands, and a transfer then takes them through the
+ * Sink. */
 #include "base/numbers.h"
 #include "cuda/operations.h"
 
@@ -29,8 +30,13 @@ static Layout layout_of(const Device *device, const ConvolutionShape *shape) {
         method = POINTWISE;
     else if (shape->groups == 1 && shape->inputs < MATRIX_GRAIN && rows * width <= INT32_MAX)
         method = UNFOLDED;
-    return (Layout){method, shape, device->precision, (int64_t)shape->batch * y.inputs * x.inputs,
-                    rows,   depth, method == UNFOLDED ? width : depth};
+    return (Layout){method,
+                    shape,
+                    device->precision,
+                    (int64_t)shape->batch * y.inputs * x.inputs,
+                    rows,
+                    depth,
+                    method == UNFOLDED ? width : depth};
 }
 
 static size_t bytes_of(const Layout *layout, int64_t count) {
@@ -68,18 +74,20 @@ void cuda_convolution_prepare(Device *device, const Convolution *job) {
 
 static Filtering filtering_of(const Layout *layout, FilterTensor result) {
     const ConvolutionShape *shape = layout->shape;
-    return (Filtering){shape->batch, shape->inputs, shape->outputs, shape->groups,
+    return (Filtering){shape->batch,  shape->inputs, shape->outputs, shape->groups,
                        shape->window, layout->type,  result};
 }
 
 static Unfolding unfolding_of(const Layout *layout, const void *tensor, void *matrix) {
     const ConvolutionShape *shape = layout->shape;
-    return (Unfolding){shape->batch, shape->inputs, layout->width, shape->window, layout->type, (void *)tensor, matrix};
+    return (Unfolding){shape->batch, shape->inputs,  layout->width, shape->window,
+                       layout->type, (void *)tensor, matrix};
 }
 
 static Product product_of(const Layout *layout, int64_t rows, int columns, int64_t depth) {
-    return (Product){(int)rows, columns, (int)depth, 1, .c_step = columns, .type = layout->type,
-                     .c_type = layout->type, .alpha = 1};
+    return (Product){
+        (int)rows, columns, (int)depth, 1, .c_step = columns, .type = layout->type, .c_type = layout->type,
+        .alpha = 1};
 }
 
 /* The input as the method takes it. */
@@ -91,7 +99,8 @@ static const void *arranged(Device *device, const Layout *layout, const Convolut
     return unfolding.matrix;
 }
 
-static void make_output(Device *device, const Layout *layout, const Convolution *job, const void *input, void *output) {
+static void make_output(Device *device, const Layout *layout, const Convolution *job, const void *input,
+                        void *output) {
     if (layout->method == FILTERED) {
         filter(device, filtering_of(layout, FILTER_OUTPUT), (const void *[]){input, job->prepared, output});
         return;
@@ -102,7 +111,8 @@ static void make_output(Device *device, const Layout *layout, const Convolution 
     multiply(device, product, input, job->prepared, output);
 }
 
-static void make_input(Device *device, const Layout *layout, const Convolution *job, const void *output, void *input) {
+static void make_input(Device *device, const Layout *layout, const Convolution *job, const void *output,
+                       void *input) {
     if (layout->method == FILTERED) {
         filter(device, filtering_of(layout, FILTER_INPUT), (const void *[]){input, job->prepared, output});
         return;
@@ -116,7 +126,8 @@ static void make_input(Device *device, const Layout *layout, const Convolution *
         fold(device, &unfolding);
 }
 
-static void make_weights(Device *device, const Layout *layout, const Convolution *job, const void *input, const void *output) {
+static void make_weights(Device *device, const Layout *layout, const Convolution *job, const void *input,
+                         const void *output) {
     if (layout->method == FILTERED) {
         filter(device, filtering_of(layout, FILTER_WEIGHTS), (const void *[]){input, job->saved, output});
         Packing packing = packing_of(layout, job->weight_gradient, job->saved);
@@ -133,8 +144,8 @@ static void make_weights(Device *device, const Layout *layout, const Convolution
 }
 
 /* Makes the output from an arranged input, or the other way round, and takes it through the Sink. */
-static void make(Device *device, const Layout *layout, const Convolution *job, FilterTensor result, const void *from,
-                 const Sink *sink) {
+static void make(Device *device, const Layout *layout, const Convolution *job, FilterTensor result,
+                 const void *from, const Sink *sink) {
     bool in_place = sink->type == layout->type && sink->addend != sink->data;
     void *bare = in_place ? (void *)sink->data : (char *)job->workspace + matrix_bytes(layout);
     (result == FILTER_OUTPUT ? make_output : make_input)(device, layout, job, from, bare);
@@ -151,7 +162,8 @@ void cuda_convolve(Device *device, const Convolution *job) {
     if (job->shape.transposed)
         make(device, &layout, job, FILTER_INPUT, job->input.data, &job->output);
     else
-        make(device, &layout, job, FILTER_OUTPUT, arranged(device, &layout, job, job->input.data), &job->output);
+        make(device, &layout, job, FILTER_OUTPUT, arranged(device, &layout, job, job->input.data),
+             &job->output);
 }
 
 void cuda_convolve_backward(Device *device, const Convolution *job) {

@@ -71,8 +71,8 @@ static void replay(Device *device, Recording *recording, QueueWork *queue, void 
 #define ENTRY(Result, name, Job) .name = cuda_##name,
 static const Backend backend = {PRIMITIVES(ENTRY)};
 
-static const Accelerator accelerator = {driver_allocate, driver_free, driver_free_bytes, send,
-                                        fetch,           wait,        replay,            driver_forget};
+static const Accelerator accelerator = {driver_allocate, driver_free,  driver_free_bytes, send, fetch, wait,
+                                        replay,          driver_forget};
 
 Device *cuda_open(int threads, ElementType precision, Error *error) {
     const GpuFacts *facts = driver_open(error);

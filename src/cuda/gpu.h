@@ -8,7 +8,7 @@
 typedef struct {
     Device device;
     const GpuFacts *facts;
-    Stream stream;    /* where launches go */
+    Stream stream; /* where launches go */
     bool side_is_busy;
     Packings packings;
 } Gpu;

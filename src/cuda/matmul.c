@@ -7,7 +7,8 @@ typedef struct {
 } Axes;
 
 static bool continues(MatmulAxis outer, MatmulAxis inner) {
-    return outer.a == inner.a * inner.size && outer.b == inner.b * inner.size && outer.c == inner.c * inner.size;
+    return outer.a == inner.a * inner.size && outer.b == inner.b * inner.size &&
+           outer.c == inner.c * inner.size;
 }
 
 static Axes merged_axes(const Matmul *job) {
@@ -52,9 +53,16 @@ static void multiply_along(Device *device, Product product, const MatmulAxis *ax
 
 void cuda_matmul(Device *device, const Matmul *job) {
     Product product = {
-        job->rows, job->columns, job->depth, 1,
-        .a_step = job->a_step ? job->a_step : job->transpose_a ? job->rows : job->depth,
-        .b_step = job->b_step ? job->b_step : job->transpose_b ? job->depth : job->columns,
+        job->rows,
+        job->columns,
+        job->depth,
+        1,
+        .a_step = job->a_step        ? job->a_step
+                  : job->transpose_a ? job->rows
+                                     : job->depth,
+        .b_step = job->b_step        ? job->b_step
+                  : job->transpose_b ? job->depth
+                                     : job->columns,
         .c_step = job->c_step ? job->c_step : job->columns,
         .transpose_a = job->transpose_a,
         .transpose_b = job->transpose_b,

@@ -22,7 +22,8 @@ static void report_fallback(const Operation *operation) {
     notice("NVIDIA's library cannot do a %s of this net, so a slower kernel of nnc's does", operation->name);
 }
 
-static void *make_plan(Device *device, const Operation *operation, const void *shape, const Operand *operands) {
+static void *make_plan(Device *device, const Operation *operation, const void *shape,
+                       const Operand *operands) {
     void *plan = operation->plan(shape);
     bool insists = getenv("NNC_CUDA_CHECK");
     bool checks = insists || gpu_of(device)->facts->architecture != PROVEN_ARCHITECTURE;
@@ -36,7 +37,8 @@ static void *make_plan(Device *device, const Operation *operation, const void *s
     return plan;
 }
 
-static void *plan_for(Device *device, const Operation *operation, const void *shape, const Operand *operands) {
+static void *plan_for(Device *device, const Operation *operation, const void *shape,
+                      const Operand *operands) {
     for (const Planned *each = planned; each < planned + planned_count; each++)
         if (each->operation == operation && memcmp(each->shape, shape, operation->shape_bytes) == 0)
             return each->plan;
@@ -56,8 +58,10 @@ void operate(Device *device, const Operation *operation, const void *shape, cons
         operation->run_plainly(device, shape, operands);
 }
 
-static int64_t reach(const Product *shape, int rows, int columns, bool transposed, int64_t step, int64_t next) {
-    return (shape->count - 1) * next + ((transposed ? columns : rows) - 1) * step + (transposed ? rows : columns);
+static int64_t reach(const Product *shape, int rows, int columns, bool transposed, int64_t step,
+                     int64_t next) {
+    return (shape->count - 1) * next + ((transposed ? columns : rows) - 1) * step +
+           (transposed ? rows : columns);
 }
 
 void multiply(Device *device, Product shape, const void *a, const void *b, void *c) {
@@ -66,8 +70,10 @@ void multiply(Device *device, Product shape, const void *a, const void *b, void 
     uintptr_t addresses = (uintptr_t)a | (uintptr_t)b | (uintptr_t)c | 16;
     shape.alignment = 1 << __builtin_ctzl(addresses);
     Operand operands[] = {
-        {a, reach(&shape, shape.rows, shape.depth, shape.transpose_a, shape.a_step, shape.a_next), shape.type},
-        {b, reach(&shape, shape.depth, shape.columns, shape.transpose_b, shape.b_step, shape.b_next), shape.type},
+        {a, reach(&shape, shape.rows, shape.depth, shape.transpose_a, shape.a_step, shape.a_next),
+         shape.type},
+        {b, reach(&shape, shape.depth, shape.columns, shape.transpose_b, shape.b_step, shape.b_next),
+         shape.type},
         {c, reach(&shape, shape.rows, shape.columns, false, shape.c_step, shape.c_next), shape.c_type, true},
     };
     operate(device, &product, &shape, operands);

@@ -22,7 +22,8 @@ typedef struct {
     void (*run_plainly)(Device *device, const void *shape, const Operand *operands);
 } Operation;
 
-/* By the library if it accepts the shape, and otherwise by the plain kernel. Plans last as long as the process. */
+/* By the library if it accepts the shape, and otherwise by the plain kernel. Plans last as long as the
+ * process. */
 void operate(Device *device, const Operation *operation, const void *shape, const Operand *operands);
 
 /* Whether the plan and the plain kernel agree, on noise. It allocates and waits. */

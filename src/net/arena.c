@@ -42,9 +42,7 @@ Buffer arena_new(Arena *arena, size_t bytes) {
     if (bytes == 0)
         return NO_BUFFER;
     if (arena->rehearsing)
-        APPEND(
-            arena->placements, arena->count,
-            (Placement){bytes, 0, arena->moment, arena->moment});
+        APPEND(arena->placements, arena->count, (Placement){bytes, 0, arena->moment, arena->moment});
     return ++arena->next;
 }
 

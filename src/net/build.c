@@ -120,8 +120,7 @@ Net *net_create(const Config *config, Device *device, Error *error) {
         net_destroy(net);
         return NULL;
     }
-    net->parameters =
-        (Parameters){net->list.parameters, net->list.parameter_count, net->list.floats};
+    net->parameters = (Parameters){net->list.parameters, net->list.parameter_count, net->list.floats};
     net->parameter_data = allocate((size_t)net->parameters.count, sizeof(ParameterData));
     fuse_layers(net);
     return net;

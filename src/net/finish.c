@@ -10,13 +10,15 @@ static const float NORM_EPSILON = 1e-5F, NORM_RATE = 0.1F;
 typedef enum { SCALE, SHIFT, MEAN, INVERSE_DEVIATION, Z_SCALE, Z_SHIFT, NORM_ROWS } NormRow;
 
 float *values_of(Net *net, int index) {
-    return net->arena.rehearsing ? (void *)net : net->parameters.device_values + net->parameters.list[index].offset;
+    return net->arena.rehearsing ? (void *)net
+                                 : net->parameters.device_values + net->parameters.list[index].offset;
 }
 
 float *gradient_of(Net *net, int index) {
     const Parameter *parameter = &net->parameters.list[index];
-    return net->arena.rehearsing || parameter->rate == 0 ? NULL
-                                                         : net->parameters.device_gradients + parameter->offset;
+    return net->arena.rehearsing || parameter->rate == 0
+               ? NULL
+               : net->parameters.device_gradients + parameter->offset;
 }
 
 static int from_end(const Node *node, int place) {
@@ -119,7 +121,8 @@ Buffer finished_copy(Net *net, Source source, Shape shape, ElementType type) {
 Source made_bare(Net *net, Source source, Shape shape, ElementType type) {
     if (source_is_bare(&source) && source.type == type)
         return source;
-    return bare_source(arena_use(&net->arena, finished_copy(net, source, shape, type)), source.channels, type);
+    return bare_source(arena_use(&net->arena, finished_copy(net, source, shape, type)), source.channels,
+                       type);
 }
 
 /* ---- Forward ---- */
@@ -172,7 +175,8 @@ static void pool_raw(Net *net, Node *node) {
     LAUNCH(net, pool,
            &(Pooling){shape_batch(node->shape), shape_channels(node->shape), *node->pool, .maximum = true,
                       .order = norm_row(net, node, SCALE), .choices = arena_use(arena, node->choices),
-                      .from = arena_use(arena, node->raw), .to = arena_use(arena, node->stored), .type = node->type});
+                      .from = arena_use(arena, node->raw), .to = arena_use(arena, node->stored),
+                      .type = node->type});
 }
 
 void finish_forward(Net *net, Node *node, const Sink *sink) {
@@ -225,8 +229,7 @@ static Sink completing(Net *net, Node *node, Sink sink) {
 Sink gradient_sink(Net *net, Node *node) {
     bool begun = node->contributions_left < node->contributions;
     if (!begun)
-        node->gradient =
-            node->kept_gradient ? node->kept_gradient : new_tensor(net, node, node->shape);
+        node->gradient = node->kept_gradient ? node->kept_gradient : new_tensor(net, node, node->shape);
     Sink sink = buffer_sink(net, node, node->gradient, node->shape);
     sink.addend = begun ? sink.data : NULL;
     return completing(net, node, sink);

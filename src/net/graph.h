@@ -39,7 +39,7 @@ struct Node {
     Node *residual;
     Activation activation;
     const Window *pool;
-    Shape shape; /* of the value */
+    Shape shape;      /* of the value */
     ElementType type; /* of its raw result, its value and its gradient, as they are stored */
 
     const Output *loss;  /* if it is one */
@@ -52,8 +52,8 @@ struct Node {
     Buffer prepared, table, norm;
     Buffer kept, kept_gradient; /* where the net's user finds the value and its gradient */
     /* Each step sets these again. */
-    Buffer raw;    /* the layer's own result */
-    Buffer stored; /* the value, or what a Source needs to give it */
+    Buffer raw;     /* the layer's own result */
+    Buffer stored;  /* the value, or what a Source needs to give it */
     Buffer operand; /* the value, for layers that take operands */
     Buffer saved, choices, gradient, gradient_sums;
     int contributions_left;

@@ -1,6 +1,6 @@
 /*
- * Tensors for NVIDIA's libraries, which cannot read through a Source. Each is finished in a pass of its own, and
- * kept for backward. Results near such layers are stored in the device's precision.
+ * Tensors for NVIDIA's libraries, which cannot read through a Source. Each is finished in a pass of its own,
+ * and kept for backward. Results near such layers are stored in the device's precision.
  */
 #pragma once
 

@@ -26,7 +26,7 @@ static bool accumulates(const Net *net, const Node *node, const Pass *pass) {
 static Call call_for(Net *net, const Node *node, const Pass *pass) {
     const Layer *layer = node->layer;
     Arena *arena = &net->arena;
-    
+
     Call call = {
         .device = net->device,
         .backend = net->device->backend,
@@ -146,15 +146,15 @@ static Sink sink_before(Net *net, const Node *node, const Sink *sink, Shape shap
 static Source gradient_source(Net *net, const Node *node, Source gradient) {
     if (node->layer->takes_operands)
         return gradient_operand(net, node, gradient);
-    return streams_output(net, node) || !gradient.data ? gradient
-                                                       : made_bare(net, gradient, node->layer->shape, TYPE_F32);
+    return streams_output(net, node) || !gradient.data
+               ? gradient
+               : made_bare(net, gradient, node->layer->shape, TYPE_F32);
 }
 
 static void backward_layer(Net *net, Node *node, const Pass *pass, Source gradient) {
     const Layer *layer = node->layer;
     Call call = call_for(net, node, pass);
-    call.output_gradient =
-        gradient_source(net, node, gradient);
+    call.output_gradient = gradient_source(net, node, gradient);
     if (layer->backward_needs_inputs)
         gather_inputs(net, node, &call);
     if (layer->backward_needs_output)
@@ -166,7 +166,8 @@ static void backward_layer(Net *net, Node *node, const Pass *pass, Source gradie
         bool wanted = gives_gradient(net, node, index);
         sinks[index] = wanted ? gradient_sink(net, input_node(net, node, index)) : (Sink){0};
         call.input_gradients[index] =
-            node->streams_inputs ? sinks[index] : sink_before(net, node, &sinks[index], layer->inputs[index]->shape);
+            node->streams_inputs ? sinks[index]
+                                 : sink_before(net, node, &sinks[index], layer->inputs[index]->shape);
     }
     if (!net->arena.rehearsing)
         layer->backward(layer, &call);

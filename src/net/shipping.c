@@ -46,9 +46,9 @@ static void ship(Net *net, unsigned cargo, void (*move)(Device *, Shipment)) {
         return;
     for (const Parcel *parcel = net->parcels; parcel < net->parcels + net->parcel_count; parcel++)
         if (parcel->cargo & cargo)
-            move(net->device,
-                 (Shipment){(char *)net->twins.data + parcel->offset, arena_address(&net->arena, parcel->buffer),
-                            parcel->bytes, arena_address(&net->arena, parcel->staging)});
+            move(net->device, (Shipment){(char *)net->twins.data + parcel->offset,
+                                         arena_address(&net->arena, parcel->buffer), parcel->bytes,
+                                         arena_address(&net->arena, parcel->staging)});
     if (cargo & CARGO_VALUES)
         move(net->device, mirror_whole(&net->values));
     if (cargo & CARGO_GRADIENTS)

@@ -71,7 +71,8 @@ static void add_learner(Optimizer *optimizer, int index) {
                        (Range){optimizer->piece_count, divide_up(floats, size)}};
     float decay = parameter->role == PARAMETER_WEIGHT ? settings->decay : 0;
     bool decoupled = settings->optimizer == OPTIMIZER_ADAMW || settings->optimizer == OPTIMIZER_MUON;
-    int64_t scatter = (int64_t)optimizer->piece_count * 5063 % size; /* spreads parameters of a single piece */
+    int64_t scatter =
+        (int64_t)optimizer->piece_count * 5063 % size; /* spreads parameters of a single piece */
     for (int64_t done = 0; done < floats; done += size)
         APPEND(optimizer->pieces, optimizer->piece_count,
                (UpdatePiece){.offset = parameter->offset + done,
@@ -129,17 +130,21 @@ static bool reserve_memory(Optimizer *optimizer, Error *error) {
     int64_t matrices = 0;
     for (int i = 0; i < optimizer->learner_count; i++)
         if (optimizer->learners[i].rule == UPDATE_MUON_DIRECTION)
-            matrices = MAX(matrices, orthogonalize_scratch(as_matrix(optimizer->learners[i].parameter, NULL)));
+            matrices =
+                MAX(matrices, orthogonalize_scratch(as_matrix(optimizer->learners[i].parameter, NULL)));
     size_t scratch = (size_t)(factor_floats(optimizer) + matrices) * sizeof(float);
     size_t state = (size_t)(state_buffers(&optimizer->settings) * buffer_floats(optimizer)) * sizeof(float);
     size_t pieces = (size_t)optimizer->piece_count + (size_t)optimizer->descent_count;
     size_t runs = (size_t)optimizer->learner_count + 1;
     Device *device = optimizer->device;
     return mirror_reserve(device, &optimizer->state, MEMORY_HOST, state, PURPOSE, error) &&
-           mirror_reserve(device, &optimizer->piece_table, MEMORY_HOST, pieces * sizeof(UpdatePiece), PURPOSE, error) &&
+           mirror_reserve(device, &optimizer->piece_table, MEMORY_HOST, pieces * sizeof(UpdatePiece), PURPOSE,
+                          error) &&
            mirror_reserve(device, &optimizer->runs, MEMORY_HOST, runs * sizeof(Range), PURPOSE, error) &&
-           mirror_reserve(device, &optimizer->constants, MEMORY_PINNED, sizeof(UpdateConstants), PURPOSE, error) &&
-           mirror_reserve(device, &optimizer->squares, MEMORY_PINNED, pieces * sizeof(PieceSquares), PURPOSE, error) &&
+           mirror_reserve(device, &optimizer->constants, MEMORY_PINNED, sizeof(UpdateConstants), PURPOSE,
+                          error) &&
+           mirror_reserve(device, &optimizer->squares, MEMORY_PINNED, pieces * sizeof(PieceSquares), PURPOSE,
+                          error) &&
            device_reserve(device, MEMORY_DEVICE, &optimizer->scratch, scratch, PURPOSE, error);
 }
 
@@ -235,8 +240,11 @@ static UpdateJob job_for(const Optimizer *optimizer, int first_piece, int count)
 
 /* From the squares that the last pass left. */
 static const float *make_factors(const Optimizer *optimizer, GaugeRule rule, int first_run, int count) {
-    Gauge job = {rule, optimizer->settings.clip_norm, optimizer->squares.device.data,
-                 (const Range *)optimizer->runs.device.data + first_run, count,
+    Gauge job = {rule,
+                 optimizer->settings.clip_norm,
+                 optimizer->squares.device.data,
+                 (const Range *)optimizer->runs.device.data + first_run,
+                 count,
                  (float *)optimizer->scratch.data + first_run};
     optimizer->device->backend->gauge(optimizer->device, &job);
     return job.factors;
@@ -253,10 +261,11 @@ static void orthogonalize_directions(const Optimizer *optimizer) {
     const float *inverse_norms = make_factors(optimizer, GAUGE_UNIT, 0, optimizer->learner_count);
     for (int index = 0; index < optimizer->learner_count; index++)
         if (optimizer->learners[index].rule == UPDATE_MUON_DIRECTION)
-            orthogonalize(optimizer->device,
-                          as_matrix(optimizer->learners[index].parameter, optimizer->parameters->device_gradients),
-                          inverse_norms + index, optimizer->settings.muon_steps,
-                          (float *)optimizer->scratch.data + factor_floats(optimizer));
+            orthogonalize(
+                optimizer->device,
+                as_matrix(optimizer->learners[index].parameter, optimizer->parameters->device_gradients),
+                inverse_norms + index, optimizer->settings.muon_steps,
+                (float *)optimizer->scratch.data + factor_floats(optimizer));
 }
 
 /* Finishes the directions that the first pass left in the gradients, and follows them. */

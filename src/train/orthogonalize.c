@@ -12,10 +12,7 @@
 #include "base/numbers.h"
 #include "compute/backend.h"
 
-
-
 static const float LINEAR = 3.4445F, CUBIC = -4.7750F, QUINTIC = 2.0315F;
-
 
 /* Each iteration magnifies G's rounding errors up to a * a times, so G must soon be made afresh from X. */
 enum { LONGEST_ROUND = 3 };
@@ -62,8 +59,10 @@ static void evaluate_polynomial(const Squares *squares) {
     copy(squares, squares->gram, squares->factor);
     run_product(device, (Matmul){side, side, side, squares->gram, squares->gram, squares->factor,
                                  .alpha = QUINTIC, .beta = CUBIC});
-    device->backend->copy(device, &(Copy){.to = squares->factor, .to_view = spaced(side, side + 1),
-                                          .accumulate = true, .fill = LINEAR});
+    device->backend->copy(device, &(Copy){.to = squares->factor,
+                                          .to_view = spaced(side, side + 1),
+                                          .accumulate = true,
+                                          .fill = LINEAR});
 }
 
 /* From the first G, makes the product of this many iterations' P. */

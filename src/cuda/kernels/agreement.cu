@@ -15,7 +15,8 @@ KERNEL(fill_with_noise, Noise, job) {
     EACH_INDEX (index, job->operand.count) {
         uint32_t bits = (index + job->seed * 0x9e3779b9U) * 0x85ebca6bU;
         bits = (bits ^ bits >> 15) * 0xc2b2ae35U;
-        store_value(job->operand.data, index, job->operand.type, (float)(int32_t)(bits ^ bits >> 13) * 0x1p-31F);
+        store_value(job->operand.data, index, job->operand.type,
+                    (float)(int32_t)(bits ^ bits >> 13) * 0x1p-31F);
     }
 }
 
@@ -71,7 +72,8 @@ static void release(const void *memory) {
         driver_free(MEMORY_DEVICE, (void *)memory);
 }
 
-bool plan_agrees(Device *device, const Operation *operation, void *plan, const void *shape, const Operand *operands) {
+bool plan_agrees(Device *device, const Operation *operation, void *plan, const void *shape,
+                 const Operand *operands) {
     Operand ours[MAX_OPERANDS], theirs[MAX_OPERANDS];
     Largest *largest = (Largest *)driver_allocate(MEMORY_DEVICE, COMPARING_BLOCKS * sizeof(Largest));
     bool agrees = largest != NULL;

@@ -33,13 +33,14 @@ FORMULA void follow_previous_kernel(void) {
 }
 
 /* Starts the definition of a kernel, whose body sees `const Arguments *arguments`. */
-#define KERNEL(name, Arguments, arguments)                                                                  \
-    typedef Arguments name##_arguments;                                                                     \
-    FORMULA void name##_body(const Arguments *);                                                            \
-    static __global__ void __launch_bounds__(BLOCK_THREADS) name(const __grid_constant__ Arguments given) { \
-        follow_previous_kernel();                                                                           \
-        name##_body(&given);                                                                                \
-    }                                                                                                       \
+#define KERNEL(name, Arguments, arguments)                     \
+    typedef Arguments name##_arguments;                        \
+    FORMULA void name##_body(const Arguments *);               \
+    static __global__ void __launch_bounds__(BLOCK_THREADS, 1) \
+        name(const __grid_constant__ Arguments given) {        \
+        follow_previous_kernel();                              \
+        name##_body(&given);                                   \
+    }                                                          \
     FORMULA void name##_body(const Arguments *arguments)
 
 /* Two bf16 values, rounded to nearest, the first in the low half. */

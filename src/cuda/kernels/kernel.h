@@ -25,15 +25,17 @@ static inline void launch_kernel(Device *device, const void *kernel, const char 
         driver_launch(gpu_of(device)->stream, &launch);
 }
 
-#define LAUNCH(device, kernel, blocks, arguments)                                   \
-    do {                                                                            \
-        const kernel##_arguments *typed = (arguments);                              \
+#define LAUNCH(device, kernel, blocks, arguments)                                             \
+    do {                                                                                      \
+        const kernel##_arguments *typed = (arguments);                                        \
         launch_kernel(device, (const void *)(kernel), #kernel, blocks, typed, sizeof *typed); \
     } while (0)
 
 /* ---- Reductions. Every thread of the warp or block must call them, and every one gets the result. ---- */
 
-#define EACH_DISTANCE(distance) UNROLL for (int distance = WARP / 2; distance > 0; distance /= 2)
+#define EACH_DISTANCE(distance) \
+    UNROLL                      \
+    for (int distance = WARP / 2; distance > 0; distance /= 2)
 
 FORMULA float from_partner(float value, int distance) {
     return __shfl_xor_sync(0xffffffff, value, distance);

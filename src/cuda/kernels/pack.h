@@ -6,7 +6,9 @@
 /* A pack's width is this or 1, and is always known when compiling. A wide one starts at a multiple of it. */
 enum { WIDE = 8 };
 
-#define EACH_VALUE(width) UNROLL for (int value = 0; value < (width); value++)
+#define EACH_VALUE(width) \
+    UNROLL                \
+    for (int value = 0; value < (width); value++)
 
 typedef struct {
     float values[WIDE];
@@ -22,7 +24,8 @@ typedef struct {
 } Loaded;
 
 FORMULA float load_value(const void *tensor, int64_t at, ElementType type) {
-    return type == TYPE_BF16 ? bits_float((uint32_t)((const uint16_t *)tensor)[at] << 16) : ((const float *)tensor)[at];
+    return type == TYPE_BF16 ? bits_float((uint32_t)((const uint16_t *)tensor)[at] << 16)
+                             : ((const float *)tensor)[at];
 }
 
 FORMULA void store_value(const void *tensor, int64_t at, ElementType type, float value) {
@@ -50,7 +53,8 @@ FORMULA Pack unpacked(Loaded loaded, ElementType type, int width) {
     EACH_VALUE (width) {
         uint32_t pair = loaded.quads[0].words[value / 2];
         uint32_t narrow = value % 2 ? pair & 0xffff0000 : pair << 16;
-        pack.values[value] = bits_float(width > 1 && type == TYPE_BF16 ? narrow : loaded.quads[value / 4].words[value % 4]);
+        pack.values[value] =
+            bits_float(width > 1 && type == TYPE_BF16 ? narrow : loaded.quads[value / 4].words[value % 4]);
     }
     return pack;
 }
@@ -68,7 +72,8 @@ FORMULA void store_pack(const void *tensor, int64_t at, ElementType type, int wi
             quad.words[value] = bf16_pair(pack.values[2 * value], pack.values[2 * value + 1]);
         *(Quad *)((uint16_t *)tensor + at) = quad;
     } else {
-        UNROLL for (int first = 0; first < WIDE; first += 4) {
+        UNROLL
+        for (int first = 0; first < WIDE; first += 4) {
             EACH_VALUE (4)
                 quad.words[value] = float_bits(pack.values[first + value]);
             *(Quad *)((float *)tensor + at + first) = quad;

@@ -16,17 +16,21 @@ FORMULA void transpose_tile(Matrix from, Matrix to, uint32_t corner, bool accumu
     int first_row = (int)(corner / across) * TILE, first_column = (int)(corner % across) * TILE;
     int place = (int)threadIdx.x % TILE;
     __syncthreads(); /* the last tile has been read */
-    UNROLL for (int done = 0; done < TILE; done += TILE_ROWS_AT_ONCE) {
+    UNROLL
+    for (int done = 0; done < TILE; done += TILE_ROWS_AT_ONCE) {
         int line = done + (int)threadIdx.x / TILE, row = first_column + line, column = first_row + place;
         bool exists = row < from.rows && column < from.columns;
-        tile[line][place] = exists ? load_value(from.data, (int64_t)row * from.columns + column, from.type) : 0;
+        tile[line][place] =
+            exists ? load_value(from.data, (int64_t)row * from.columns + column, from.type) : 0;
     }
     __syncthreads();
-    UNROLL for (int done = 0; done < TILE; done += TILE_ROWS_AT_ONCE) {
+    UNROLL
+    for (int done = 0; done < TILE; done += TILE_ROWS_AT_ONCE) {
         int line = done + (int)threadIdx.x / TILE, row = first_row + line, column = first_column + place;
         int64_t at = (int64_t)row * to.columns + column;
         if (row < to.rows && column < to.columns)
-            store_value(to.data, at, to.type, tile[place][line] + (accumulate ? load_value(to.data, at, to.type) : 0));
+            store_value(to.data, at, to.type,
+                        tile[place][line] + (accumulate ? load_value(to.data, at, to.type) : 0));
     }
 }
 
@@ -78,7 +82,8 @@ void pack_weights(Device *device) {
         return;
     PackingBatch job = {*waiting, {0}, device->precision};
     for (int item = 0; item < waiting->count; item++)
-        job.starts[item + 1] = job.starts[item] + count_tiles(waiting->items[item].outputs, waiting->items[item].width);
+        job.starts[item + 1] =
+            job.starts[item] + count_tiles(waiting->items[item].outputs, waiting->items[item].width);
     LAUNCH(device, pack_tiles, blocks_for(device, (int64_t)job.starts[waiting->count] * BLOCK_THREADS), &job);
     waiting->count = 0;
 }

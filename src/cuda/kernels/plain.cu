@@ -24,7 +24,8 @@ KERNEL(plain_product, PlainProduct, job) {
 
 void multiply_plainly(Device *device, const void *product, const Operand *operands) {
     PlainProduct job = {*(const Product *)product, operands[0].data, operands[1].data, operands[2].data};
-    LAUNCH(device, plain_product, blocks_for(device, (int64_t)job.shape.count * job.shape.rows * job.shape.columns), &job);
+    LAUNCH(device, plain_product,
+           blocks_for(device, (int64_t)job.shape.count * job.shape.rows * job.shape.columns), &job);
 }
 
 typedef struct {
@@ -40,7 +41,8 @@ FORMULA float value_of(const PlainFiltering *job, FilterTensor tensor, int64_t a
 
 FORMULA float weight_of(const PlainFiltering *job, int64_t output, int tap_y, int tap_x, int input) {
     const Window *window = &job->shape.window;
-    return value_of(job, FILTER_WEIGHTS, ((output * window->y.taps + tap_y) * window->x.taps + tap_x) * job->group_inputs + input);
+    return value_of(job, FILTER_WEIGHTS,
+                    ((output * window->y.taps + tap_y) * window->x.taps + tap_x) * job->group_inputs + input);
 }
 
 FORMULA float output_at(const PlainFiltering *job, uint32_t index) {
@@ -52,7 +54,8 @@ FORMULA float output_at(const PlainFiltering *job, uint32_t index) {
     EACH_TAP (&window->y, pixel.y, tap_y, y)
         EACH_TAP (&window->x, pixel.x, tap_x, x)
             for (int input = 0; input < job->group_inputs; input++)
-                sum += value_of(job, FILTER_INPUT, input_row(window, pixel.image, y, x) * shape->inputs + first + input) *
+                sum += value_of(job, FILTER_INPUT,
+                                input_row(window, pixel.image, y, x) * shape->inputs + first + input) *
                        weight_of(job, output, tap_y, tap_x, input);
     return sum;
 }
@@ -66,7 +69,8 @@ FORMULA float input_at(const PlainFiltering *job, uint32_t index) {
     EACH_OUTPUT_OVER (&window->y, pixel.y, y, tap_y)
         EACH_OUTPUT_OVER (&window->x, pixel.x, x, tap_x)
             for (int output = first; output < first + job->group_outputs; output++)
-                sum += value_of(job, FILTER_OUTPUT, output_row(window, pixel.image, y, x) * shape->outputs + output) *
+                sum += value_of(job, FILTER_OUTPUT,
+                                output_row(window, pixel.image, y, x) * shape->outputs + output) *
                        weight_of(job, output, tap_y, tap_x, input % job->group_inputs);
     return sum;
 }
@@ -75,7 +79,8 @@ FORMULA float weight_at(const PlainFiltering *job, uint32_t index) {
     const Filtering *shape = &job->shape;
     const Window *window = &shape->window;
     Pixel tap = pixel_at(index / job->group_inputs, window->y.taps, window->x.taps);
-    int output = tap.image, input = output / job->group_outputs * job->group_inputs + (int)(index % job->group_inputs);
+    int output = tap.image,
+        input = output / job->group_outputs * job->group_inputs + (int)(index % job->group_inputs);
     float total = 0;
     for (int image = 0; image < shape->batch; image++) {
         float sum = 0;
@@ -83,8 +88,10 @@ FORMULA float weight_at(const PlainFiltering *job, uint32_t index) {
             for (int across = 0; across < window->x.outputs; across++) {
                 int y = input_under(&window->y, down, tap.y), x = input_under(&window->x, across, tap.x);
                 if (is_inside(&window->y, y) && is_inside(&window->x, x))
-                    sum += value_of(job, FILTER_INPUT, input_row(window, image, y, x) * shape->inputs + input) *
-                           value_of(job, FILTER_OUTPUT, output_row(window, image, down, across) * shape->outputs + output);
+                    sum +=
+                        value_of(job, FILTER_INPUT, input_row(window, image, y, x) * shape->inputs + input) *
+                        value_of(job, FILTER_OUTPUT,
+                                 output_row(window, image, down, across) * shape->outputs + output);
             }
         total += sum;
     }
@@ -95,12 +102,17 @@ KERNEL(plain_filtering, PlainFiltering, job) {
     FilterTensor result = job->shape.result;
     EACH_INDEX (index, job->count)
         store_value(job->tensors[result], index, job->shape.type,
-                    result == FILTER_OUTPUT ? output_at(job, index) : result == FILTER_INPUT ? input_at(job, index) : weight_at(job, index));
+                    result == FILTER_OUTPUT  ? output_at(job, index)
+                    : result == FILTER_INPUT ? input_at(job, index)
+                                             : weight_at(job, index));
 }
 
 void filter_plainly(Device *device, const void *filtering, const Operand *operands) {
     const Filtering *shape = (const Filtering *)filtering;
-    PlainFiltering job = {*shape, {operands[0].data, operands[1].data, operands[2].data}, operands[shape->result].count,
-                          shape->inputs / shape->groups, shape->outputs / shape->groups};
+    PlainFiltering job = {*shape,
+                          {operands[0].data, operands[1].data, operands[2].data},
+                          operands[shape->result].count,
+                          shape->inputs / shape->groups,
+                          shape->outputs / shape->groups};
     LAUNCH(device, plain_filtering, blocks_for(device, job.count), &job);
 }

@@ -9,7 +9,9 @@ FORMULA int taps_inside(const Slide *slide, int output) {
 }
 
 FORMULA float scale_at(const Pooling *job, int y, int x) {
-    return job->averages ? job->scale / (float)(taps_inside(&job->window.y, y) * taps_inside(&job->window.x, x)) : job->scale;
+    return job->averages
+               ? job->scale / (float)(taps_inside(&job->window.y, y) * taps_inside(&job->window.x, x))
+               : job->scale;
 }
 
 FORMULA void store_choices(Choice *to, const int *taps, int width) {
@@ -30,7 +32,8 @@ FORMULA Pack window_maximum(const Pooling *job, Pixel pixel, int channel, int64_
     bool is_first = true;
     EACH_TAP (&window->y, pixel.y, tap_y, y)
         EACH_TAP (&window->x, pixel.x, tap_x, x) {
-            Pack cell = load_pack(job->from, input_row(window, pixel.image, y, x) * job->channels + channel, job->type, width);
+            Pack cell = load_pack(job->from, input_row(window, pixel.image, y, x) * job->channels + channel,
+                                  job->type, width);
             EACH_VALUE (width) {
                 float key = cell.values[value] * order.values[value];
                 if (is_first || key > best.values[value] || key != key) {
@@ -51,7 +54,8 @@ FORMULA Pack window_sum(const Pooling *job, Pixel pixel, int channel, int width)
     Pack sum = pack_of(0);
     EACH_TAP (&window->y, pixel.y, tap_y, y)
         EACH_TAP (&window->x, pixel.x, tap_x, x) {
-            Pack cell = load_pack(job->from, input_row(window, pixel.image, y, x) * job->channels + channel, job->type, width);
+            Pack cell = load_pack(job->from, input_row(window, pixel.image, y, x) * job->channels + channel,
+                                  job->type, width);
             EACH_VALUE (width)
                 sum.values[value] += cell.values[value];
         }
@@ -66,7 +70,8 @@ FORMULA Pack spread_sums(const Pooling *job, Pixel pixel, int channel, int width
     Pack sum = pack_of(0);
     EACH_OUTPUT_OVER (&window->y, pixel.y, y, tap_y)
         EACH_OUTPUT_OVER (&window->x, pixel.x, x, tap_x) {
-            Pack cell = load_pack(job->from, output_row(window, pixel.image, y, x) * job->channels + channel, job->type, width);
+            Pack cell = load_pack(job->from, output_row(window, pixel.image, y, x) * job->channels + channel,
+                                  job->type, width);
             float scale = scale_at(job, y, x);
             EACH_VALUE (width)
                 sum.values[value] += scale * cell.values[value];
@@ -77,17 +82,20 @@ FORMULA Pack spread_sums(const Pooling *job, Pixel pixel, int channel, int width
 FORMULA void resample(const Pooling *job, bool adjoint, int width) {
     const Window *window = &job->window;
     uint32_t packs = (uint32_t)(job->channels / width);
-    uint32_t down = adjoint ? window->y.inputs : window->y.outputs, across = adjoint ? window->x.inputs : window->x.outputs;
+    uint32_t down = adjoint ? window->y.inputs : window->y.outputs,
+             across = adjoint ? window->x.inputs : window->x.outputs;
     EACH_INDEX (index, job->batch * down * across * packs) {
         Pixel pixel = pixel_at(index / packs, down, across);
         int channel = (int)(index % packs) * width;
         int64_t at = (int64_t)index * width;
         Pack result;
         if (adjoint)
-            result = job->choices ? spread_maxima(window, pixel, job->from, job->choices, job->channels, channel, job->type, width)
+            result = job->choices ? spread_maxima(window, pixel, job->from, job->choices, job->channels,
+                                                  channel, job->type, width)
                                   : spread_sums(job, pixel, channel, width);
         else
-            result = job->maximum ? window_maximum(job, pixel, channel, at, width) : window_sum(job, pixel, channel, width);
+            result = job->maximum ? window_maximum(job, pixel, channel, at, width)
+                                  : window_sum(job, pixel, channel, width);
         store_pack(job->to, at, job->type, width, result);
     }
 }
@@ -108,7 +116,8 @@ KERNEL(unpool_singly, Pooling, job) {
     resample(job, true, 1);
 }
 
-/* A sum over a whole image has few results. Warps share its pixels, and a warp's threads take a channel each. */
+/* A sum over a whole image has few results. Warps share its pixels, and a warp's threads take a channel each.
+ */
 KERNEL(pool_whole, Pooling, job) {
     __shared__ float sums[BLOCK_WARPS][WARP];
     int pixels = job->window.y.inputs * job->window.x.inputs, strips = (int)divide_up(job->channels, WARP);
@@ -136,7 +145,8 @@ static bool takes_all(const Slide *slide) {
 void cuda_pool(Device *device, const Pooling *job) {
     int64_t count = (int64_t)job->batch * job->window.y.outputs * job->window.x.outputs * job->channels;
     if (!job->maximum && takes_all(&job->window.y) && takes_all(&job->window.x))
-        LAUNCH(device, pool_whole, blocks_for(device, job->batch * divide_up(job->channels, WARP) * BLOCK_THREADS), job);
+        LAUNCH(device, pool_whole,
+               blocks_for(device, job->batch * divide_up(job->channels, WARP) * BLOCK_THREADS), job);
     else if (job->channels % WIDE == 0)
         LAUNCH(device, pool_wide, blocks_for(device, count / WIDE), job);
     else

@@ -47,7 +47,8 @@ OUT_OF_LINE float any_activation(Activation activation, bool slope, float x) {
 #define IN_LINE(name)                                                                                      \
     case name:                                                                                             \
         EACH_VALUE (width)                                                                                 \
-            x.values[value] = slope ? activation_slope(name, x.values[value]) : activation_value(name, x.values[value]); \
+            x.values[value] =                                                                              \
+                slope ? activation_slope(name, x.values[value]) : activation_value(name, x.values[value]); \
         return x;
 
 FORMULA Pack activated(Activation activation, bool slope, Pack x, int width) {
@@ -114,9 +115,11 @@ FORMULA Column column_at(const Moving *job, int channel, int form) {
         column.other = line_at(other->scale, other->shift, column.source_channel, width);
     bool gated = sink->gate.activation != ACTIVATION_LINEAR;
     if (form & (SINK_SCALES | GATES))
-        column.sink = line_at(gated ? sink->gate.scale : sink->scale, gated ? sink->gate.shift : sink->shift, column.sink_channel, width);
+        column.sink = line_at(gated ? sink->gate.scale : sink->scale, gated ? sink->gate.shift : sink->shift,
+                              column.sink_channel, width);
     if (form & SUMS)
-        column.minus_center = plus_product(pack_of(0), channel_values(sink->sums.center, column.sink_channel, width, 0), pack_of(-1), width);
+        column.minus_center = plus_product(
+            pack_of(0), channel_values(sink->sums.center, column.sink_channel, width, 0), pack_of(-1), width);
     return column;
 }
 
@@ -140,11 +143,13 @@ FORMULA Row start_row(const Moving *job, const Column *column, uint32_t row) {
     int64_t from = source_at(first, column, row), to = (int64_t)row * sink->channels + column->sink_channel;
     Row loads = {
         load_if(!(form & UNPOOLS && first->pool), first->data, from, first->type, column),
-        form & ADDS_ONE_SOURCE ? load_if(true, other->data, source_at(other, column, row), other->type, column)
-                               : load_if(form & READS_SECOND, first->second, from, first->type, column),
+        form & ADDS_ONE_SOURCE
+            ? load_if(true, other->data, source_at(other, column, row), other->type, column)
+            : load_if(form & READS_SECOND, first->second, from, first->type, column),
         load_if(form & ADDS, sink->addend, to, sink->type, column),
         load_if(form & GATES, sink->gate.data, to, sink->type, column),
-        load_if(form & PARTNERS && sink->sums.partner != sink->gate.data, sink->sums.partner, to, sink->type, column),
+        load_if(form & PARTNERS && sink->sums.partner != sink->gate.data, sink->sums.partner, to, sink->type,
+                column),
     };
     return loads;
 }
@@ -158,8 +163,9 @@ FORMULA Pack read_sources(const Moving *job, const Column *column, const Row *lo
     int form = column->form, width = column->width;
     Pack sum = values_in(loads->data, first->type, column);
     if (form & UNPOOLS && first->pool)
-        sum = spread_maxima(&job->pool, pixel_at(row, job->pool.y.inputs, job->pool.x.inputs), first->data, first->choices,
-                            first->channels, column->source_channel, type_in(column, first->type), width);
+        sum = spread_maxima(&job->pool, pixel_at(row, job->pool.y.inputs, job->pool.x.inputs), first->data,
+                            first->choices, first->channels, column->source_channel,
+                            type_in(column, first->type), width);
     if (form & SCALES)
         sum = along(&column->source, sum, width);
     if (form & READS_SECOND && first->second)
@@ -167,10 +173,15 @@ FORMULA Pack read_sources(const Moving *job, const Column *column, const Row *lo
     else if (form & SCALES)
         sum = activated(first->activation, false, sum, width);
     if (form & ADDS_ONE_SOURCE && job->source_count > 1)
-        sum = plus(sum, activated(other->activation, false, along(&column->other, values_in(loads->second, other->type, column), width), width), width);
+        sum = plus(sum,
+                   activated(other->activation, false,
+                             along(&column->other, values_in(loads->second, other->type, column), width),
+                             width),
+                   width);
     for (; form & ADDS_SOURCES && other < job->sources + job->source_count; other++) {
         Line line = line_at(other->scale, other->shift, column->source_channel, width);
-        Pack term = values_in(load_if(true, other->data, source_at(other, column, row), other->type, column), other->type, column);
+        Pack term = values_in(load_if(true, other->data, source_at(other, column, row), other->type, column),
+                              other->type, column);
         sum = plus(sum, activated(other->activation, false, along(&line, term, width), width), width);
     }
     return sum;
@@ -202,12 +213,14 @@ FORMULA void finish_row(const Moving *job, Column *column, const Row *loads, uin
         values = activated(sink->activation, false, values, width);
     if (gated) {
         Pack before = along(&column->sink, values_in(loads->gate, sink->type, column), width);
-        values = plus_product(pack_of(0), values, activated(sink->gate.activation, true, before, width), width);
+        values =
+            plus_product(pack_of(0), values, activated(sink->gate.activation, true, before, width), width);
     }
     if (form & SUMS)
         add_to_sums(sink, column, loads, values);
     if (job->stores)
-        store_pack(sink->data, (int64_t)row * sink->channels + column->sink_channel, type_in(column, sink->type), width, values);
+        store_pack(sink->data, (int64_t)row * sink->channels + column->sink_channel,
+                   type_in(column, sink->type), width, values);
 }
 
 /* Adds up the sums of the threads that have the same channels. Neighbours share the work on one channel. */
@@ -232,13 +245,15 @@ FORMULA void write_slots(const Moving *job, const Column *column, int tile, int 
         total.second += from_partner(total.second, distance);
     }
     if (threadIdx.x % sharers == 0 && channel < channels && tile * channels + channel < job->channels)
-        slots_of(job->sink.sums.slots, job->slot_count, job->sink_channel + tile * channels + channel)[slot] = total;
+        slots_of(job->sink.sums.slots, job->slot_count, job->sink_channel + tile * channels + channel)[slot] =
+            total;
 }
 
 FORMULA void move(const Moving *job, int form) {
     int tile = (int)blockIdx.x % job->tiles, slot = (int)blockIdx.x / job->tiles;
     int channel = (tile * job->tile_packs + (int)threadIdx.x % job->tile_packs) * (form & SINGLY ? 1 : WIDE);
-    uint32_t rows = BLOCK_THREADS / job->tile_packs, own = threadIdx.x / job->tile_packs, step = rows * job->slot_count;
+    uint32_t rows = BLOCK_THREADS / job->tile_packs, own = threadIdx.x / job->tile_packs,
+             step = rows * job->slot_count;
     bool works = own < rows && channel < job->channels;
     Column column = column_at(job, works ? channel : 0, form);
     /* The next row is on its way while this one is worked on. */
@@ -280,7 +295,8 @@ FORMS(FORM_KERNEL)
 static int source_needs(const Transfer *job) {
     const Source *first = job->sources;
     int needs = (first->scale || first->shift || first->activation != ACTIVATION_LINEAR ? SCALES : 0) |
-                (first->second ? READS_SECOND : 0) | (first->pool ? UNPOOLS : 0) | (job->source_count > 1 ? ADDS_SOURCES : 0);
+                (first->second ? READS_SECOND : 0) | (first->pool ? UNPOOLS : 0) |
+                (job->source_count > 1 ? ADDS_SOURCES : 0);
     for (const Source *each = first; each < first + job->source_count; each++)
         needs |= (each->data && each->type == TYPE_F32 ? F32 : 0) | (each->channels % WIDE ? SINGLY : 0);
     return needs;
@@ -290,9 +306,9 @@ static int needs_of(const Transfer *job) {
     const Sink *sink = &job->sink;
     bool ragged = (job->channels | job->source_channel | job->sink_channel | sink->channels) % WIDE;
     return source_needs(job) | (sink->scale || sink->shift ? SINK_SCALES : 0) | (sink->addend ? ADDS : 0) |
-           (sink->activation != ACTIVATION_LINEAR ? ACTIVATES : 0) | (sink->gate.activation != ACTIVATION_LINEAR ? GATES : 0) |
-           (sink->sums.slots ? SUMS : 0) | (sink->sums.partner ? PARTNERS : 0) | (sink->type == TYPE_F32 ? F32 : 0) |
-           (ragged ? SINGLY : 0);
+           (sink->activation != ACTIVATION_LINEAR ? ACTIVATES : 0) |
+           (sink->gate.activation != ACTIVATION_LINEAR ? GATES : 0) | (sink->sums.slots ? SUMS : 0) |
+           (sink->sums.partner ? PARTNERS : 0) | (sink->type == TYPE_F32 ? F32 : 0) | (ragged ? SINGLY : 0);
 }
 
 static bool covers(int form, int needs, const Transfer *job) {
@@ -340,16 +356,18 @@ static Moving moving_of(const Device *device, const Transfer *job, int needs) {
     moving.sink_channel = job->sink_channel;
     moving.tiles = (int)divide_up(job->channels, TILE_CHANNELS);
     moving.tile_packs = (int)divide_up(job->channels / (needs & SINGLY ? 1 : WIDE), moving.tiles);
-    moving.slot_count = needs & SUMS ? job->sink.sums.slot_count : count_slots(device, job->rows, job->channels);
-    moving.stores = job->source_count > 1 || first->data != job->sink.data || job->source_channel != job->sink_channel ||
-                    !source_is_bare(first) || !sink_keeps_values(&job->sink);
+    moving.slot_count =
+        needs & SUMS ? job->sink.sums.slot_count : count_slots(device, job->rows, job->channels);
+    moving.stores = job->source_count > 1 || first->data != job->sink.data ||
+                    job->source_channel != job->sink_channel || !source_is_bare(first) ||
+                    !sink_keeps_values(&job->sink);
     return moving;
 }
 
-#define TRY_FORM(name, form)                                                        \
-    if (covers(form, needs, &job)) {                                                \
-        LAUNCH(device, transfer_##name, moving.tiles * moving.slot_count, &moving); \
-        return;                                                                     \
+#define TRY_FORM(name, form)                                                       \
+    if (covers(form, needs, &job)) {                                               \
+        LAUNCH(device, transfer_##name, moving.tiles *moving.slot_count, &moving); \
+        return;                                                                    \
     }
 
 void cuda_transfer(Device *device, const Transfer *given) {

@@ -7,12 +7,16 @@ KERNEL(unfold_windows, Unfolding, job) {
     EACH_INDEX (index, output_row(window, job->batch, 0, 0) * packs) {
         Pixel pixel = pixel_at(index / packs, window->y.outputs, window->x.outputs);
         uint32_t first = index % packs * WIDE;
-        int tap_y = (int)(first / line), tap_x = (int)(first % line / job->channels), channel = (int)(first % line % job->channels);
+        int tap_y = (int)(first / line), tap_x = (int)(first % line / job->channels),
+            channel = (int)(first % line % job->channels);
         Pack pack;
         EACH_VALUE (WIDE) {
             int y = input_under(&window->y, pixel.y, tap_y), x = input_under(&window->x, pixel.x, tap_x);
             bool exists = tap_y < window->y.taps && is_inside(&window->y, y) && is_inside(&window->x, x);
-            int at = ((pixel.image * window->y.inputs + (exists ? y : 0)) * window->x.inputs + (exists ? x : 0)) * job->channels + channel;
+            int at =
+                ((pixel.image * window->y.inputs + (exists ? y : 0)) * window->x.inputs + (exists ? x : 0)) *
+                    job->channels +
+                channel;
             pack.values[value] = exists ? load_value(job->tensor, at, job->type) : 0;
             channel = channel + 1 == job->channels ? 0 : channel + 1;
             tap_x += channel == 0;
@@ -31,7 +35,8 @@ KERNEL(fold_windows, Unfolding, job) {
         EACH_OUTPUT_OVER (&window->y, pixel.y, y, tap_y)
             EACH_OUTPUT_OVER (&window->x, pixel.x, x, tap_x) {
                 int column = (tap_y * window->x.taps + tap_x) * job->channels + (int)(index % job->channels);
-                sum += load_value(job->matrix, output_row(window, pixel.image, y, x) * job->width + column, job->type);
+                sum += load_value(job->matrix, output_row(window, pixel.image, y, x) * job->width + column,
+                                  job->type);
             }
         store_value(job->tensor, index, job->type, sum);
     }

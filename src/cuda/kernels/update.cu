@@ -3,7 +3,8 @@
 
 #include "compute/update_rules.h"
 
-FORMULA void follow_rule(UpdateRule rule, const UpdateJob *job, const UpdatePiece *piece, UpdateSquares *squares) {
+FORMULA void follow_rule(UpdateRule rule, const UpdateJob *job, const UpdatePiece *piece,
+                         UpdateSquares *squares) {
     const Update update = update_of(job, piece);
     for (int64_t at = piece->offset + threadIdx.x; at < piece->offset + piece->count; at += BLOCK_THREADS)
         update_lane(rule, &update, at, squares);

@@ -29,8 +29,9 @@ FORMULA bool is_inside(const Slide *slide, int input) {
 }
 
 /* The taps of an output that lie inside the input, each with the input under it. */
-#define EACH_TAP(slide, output, tap, input)                                                                \
-    for (int tap = 0, input = input_under(slide, output, 0); tap < (slide)->taps; tap++, input += (slide)->dilation) \
+#define EACH_TAP(slide, output, tap, input)                                       \
+    for (int tap = 0, input = input_under(slide, output, 0); tap < (slide)->taps; \
+         tap++, input += (slide)->dilation)                                       \
         if (is_inside(slide, input))
 
 /* The tap of an output that lies on an input within its reach, or -1 if that is in a gap. */
@@ -46,10 +47,10 @@ FORMULA int last_output_over(const Slide *slide, int input) {
 }
 
 /* The outputs that have a tap on an input, each with that tap. */
-#define EACH_OUTPUT_OVER(slide, input, output, tap)                                                     \
-    for (int output = last_output_over(slide, input), tap;                                              \
+#define EACH_OUTPUT_OVER(slide, input, output, tap)                                         \
+    for (int output = last_output_over(slide, input), tap;                                  \
          output >= 0 && input_under(slide, output, (slide)->taps - 1) >= (input); output--) \
-        if ((tap = tap_over(slide, output, input)) >= 0)
+        if (tap = tap_over(slide, output, input), tap >= 0)
 
 /* Choices have the size of bf16 values, and move as those do. */
 FORMULA float choice_as_value(int tap) {
@@ -57,13 +58,14 @@ FORMULA float choice_as_value(int tap) {
 }
 
 /* The gradient of a max pool's input at one pixel, from that of its output. */
-FORMULA Pack spread_maxima(const Window *window, Pixel pixel, const float *pooled, const Choice *choices, int channels,
-                           int channel, ElementType type, int width) {
+FORMULA Pack spread_maxima(const Window *window, Pixel pixel, const float *pooled, const Choice *choices,
+                           int channels, int channel, ElementType type, int width) {
     Pack sum = pack_of(0);
     EACH_OUTPUT_OVER (&window->y, pixel.y, y, tap_y)
         EACH_OUTPUT_OVER (&window->x, pixel.x, x, tap_x) {
             int64_t at = output_row(window, pixel.image, y, x) * channels + channel;
-            Pack chosen = load_pack(choices, at, TYPE_BF16, width), gradient = load_pack(pooled, at, type, width);
+            Pack chosen = load_pack(choices, at, TYPE_BF16, width),
+                 gradient = load_pack(pooled, at, type, width);
             uint32_t here = float_bits(choice_as_value(tap_y * window->x.taps + tap_x));
             EACH_VALUE (width)
                 sum.values[value] += float_bits(chosen.values[value]) == here ? gradient.values[value] : 0;

@@ -52,7 +52,8 @@ static bool find_gpu(Error *error) {
         return FAIL(error, "there is no usable GPU: %s", cudaGetErrorString(status));
     int architecture = 10 * gpu.major + gpu.minor;
     if (architecture < OLDEST_ARCHITECTURE)
-        return FAIL(error, "the %s is sm_%d, and nnc needs sm_%d", gpu.name, architecture, OLDEST_ARCHITECTURE);
+        return FAIL(error, "the %s is sm_%d, and nnc needs sm_%d", gpu.name, architecture,
+                    OLDEST_ARCHITECTURE);
     if (!create_streams())
         return FAIL(error, "the %s cannot be used: %s", gpu.name, failure);
     facts = (GpuFacts){.architecture = architecture, gpu.multiProcessorCount, gpu.totalGlobalMem};
@@ -102,7 +103,8 @@ void driver_launch(Stream stream, const Launch *launch) {
         .numAttrs = facts.architecture >= FIRST_WITH_EARLY_LAUNCH && !getenv("NNC_X_NO_PDL"),
     };
     if (!*failure)
-        succeeds(cudaLaunchKernelExC(&config, launch->kernel, (void *[]){(void *)launch->arguments}), launch->name);
+        succeeds(cudaLaunchKernelExC(&config, launch->kernel, (void *[]){(void *)launch->arguments}),
+                 launch->name);
 }
 
 void driver_clear(Stream stream, void *memory, size_t bytes) {
@@ -132,8 +134,11 @@ void *driver_end_capture(void) {
     cudaGraphExec_t executable = NULL;
     if (!succeeds(cudaStreamEndCapture(streams[STREAM_MAIN], &graph), "recording"))
         return NULL;
-    bool made = !*failure && succeeds(cudaGraphInstantiate(&executable, graph, getenv("NNC_X_NO_PRIORITY") ? 0 : cudaGraphInstantiateFlagUseNodePriority),
-                                      "making a graph");
+    bool made =
+        !*failure && succeeds(cudaGraphInstantiate(
+                                  &executable, graph,
+                                  getenv("NNC_X_NO_PRIORITY") ? 0 : cudaGraphInstantiateFlagUseNodePriority),
+                              "making a graph");
     succeeds(cudaGraphDestroy(graph), "making a graph");
     return made ? executable : NULL;
 }

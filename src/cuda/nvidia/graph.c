@@ -8,10 +8,15 @@
 enum { MAX_OFFERS = 64, OPERAND_ALIGNMENT = 16 };
 
 static cudnnHandle_t handle;
+static Descriptor this_gpu;
 
 bool cudnn_open(Error *error) {
+    static Graph holder;
     cudnnStatus_t status = handle ? CUDNN_STATUS_SUCCESS : cudnnCreate(&handle);
-    return status == CUDNN_STATUS_SUCCESS || FAIL(error, "cuDNN does not start: %s", cudnnGetErrorString(status));
+    if (status != CUDNN_STATUS_SUCCESS)
+        return FAIL(error, "cuDNN does not start: %s", cudnnGetErrorString(status));
+    this_gpu = DESCRIBE(&holder, DEVICEPROP, ONE(DEVICEPROP_HANDLE, HANDLE, cudnnHandle_t, handle));
+    return this_gpu || FAIL(error, "cuDNN %zu does not know this GPU", cudnnGetVersion());
 }
 
 static Descriptor blank(Graph *graph, cudnnBackendDescriptorType_t type) {
@@ -22,10 +27,12 @@ static Descriptor blank(Graph *graph, cudnnBackendDescriptorType_t type) {
     return descriptor;
 }
 
-Descriptor graph_describe(Graph *graph, cudnnBackendDescriptorType_t type, const Attribute *attributes, int count) {
+Descriptor graph_describe(Graph *graph, cudnnBackendDescriptorType_t type, const Attribute *attributes,
+                          int count) {
     Descriptor descriptor = blank(graph, type);
     for (const Attribute *each = attributes; each < attributes + count && !graph->is_refused; each++)
-        graph->is_refused = cudnnBackendSetAttribute(descriptor, each->name, each->type, each->count, each->values);
+        graph->is_refused =
+            cudnnBackendSetAttribute(descriptor, each->name, each->type, each->count, each->values);
     graph->is_refused = graph->is_refused || cudnnBackendFinalize(descriptor);
     return graph->is_refused ? NULL : descriptor;
 }
@@ -44,7 +51,8 @@ void graph_add(Graph *graph, Descriptor operation) {
 Descriptor graph_tensor(Graph *graph, int id, cudnnDataType_t type, const int64_t sizes[GRAPH_RANK],
                         const int64_t strides[GRAPH_RANK]) {
     return DESCRIBE(graph, TENSOR, INTEGER(TENSOR_UNIQUE_ID, id), DATA_TYPE(TENSOR_DATA_TYPE, type),
-                    INTEGERS(TENSOR_DIMENSIONS, GRAPH_RANK, sizes), INTEGERS(TENSOR_STRIDES, GRAPH_RANK, strides),
+                    INTEGERS(TENSOR_DIMENSIONS, GRAPH_RANK, sizes),
+                    INTEGERS(TENSOR_STRIDES, GRAPH_RANK, strides),
                     INTEGER(TENSOR_BYTE_ALIGNMENT, OPERAND_ALIGNMENT),
                     ONE(TENSOR_IS_VIRTUAL, BOOLEAN, bool, id >= MAX_OPERANDS));
 }
@@ -54,22 +62,25 @@ static bool is_acceptable(Graph *graph, Descriptor offer) {
     cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
     int64_t count = 0;
     if (!engine ||
-        cudnnBackendGetAttribute(offer, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine) ||
-        cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, COUNT_OF(notes), &count, notes))
+        cudnnBackendGetAttribute(offer, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count,
+                                 &engine) ||
+        cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
+                                 COUNT_OF(notes), &count, notes))
         return false;
     for (const cudnnBackendNumericalNote_t *note = notes; note < notes + count; note++)
-        if (*note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC || *note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
+        if (*note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC ||
+            *note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
             (*note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && graph->is_strict))
             return false;
     return true;
 }
 
 /* Adds the acceptable ones, best first. A mode that knows nothing of the graph refuses only itself. */
-static int add_offers(Graph *graph, Descriptor whole, Descriptor gpu, cudnnBackendHeurMode_t mode, Descriptor *offers) {
-    Attribute attributes[] = {DESCRIPTOR(ENGINEHEUR_OPERATION_GRAPH, whole),
-                              ONE(ENGINEHEUR_MODE, HEUR_MODE, cudnnBackendHeurMode_t, mode),
-                              DESCRIPTOR(ENGINEHEUR_DEVICEPROP, gpu)};
-    Descriptor heuristics = graph_describe(graph, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, attributes, gpu ? 3 : 2);
+static int add_offers(Graph *graph, Descriptor whole, Descriptor gpu, cudnnBackendHeurMode_t mode,
+                      Descriptor *offers) {
+    Descriptor heuristics = DESCRIBE(graph, ENGINEHEUR, DESCRIPTOR(ENGINEHEUR_OPERATION_GRAPH, whole),
+                                     ONE(ENGINEHEUR_MODE, HEUR_MODE, cudnnBackendHeurMode_t, mode),
+                                     DESCRIPTOR(ENGINEHEUR_DEVICEPROP, gpu));
     Descriptor all[MAX_OFFERS];
     for (int index = 0; index < MAX_OFFERS; index++)
         all[index] = blank(graph, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
@@ -85,21 +96,22 @@ static int add_offers(Graph *graph, Descriptor whole, Descriptor gpu, cudnnBacke
     return kept;
 }
 
-/* For the GPU in use, unless another is described. */
 static int find_offers(Graph *graph, Descriptor gpu, Descriptor offers[2 * MAX_OFFERS]) {
-    Attribute attributes[] = {
-        {CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, graph->operation_count, graph->operations},
-        ONE(OPERATIONGRAPH_HANDLE, HANDLE, cudnnHandle_t, handle)};
-    Descriptor whole = graph_describe(graph, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, attributes, gpu ? 1 : 2);
+    Descriptor whole = DESCRIBE(graph, OPERATIONGRAPH,
+                                {CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+                                 graph->operation_count, graph->operations});
     if (!whole)
         return 0;
-    int count = add_offers(graph, whole, gpu, getenv("NNC_X_HEUR_B") ? CUDNN_HEUR_MODE_B : CUDNN_HEUR_MODE_A, offers);
+    int count =
+        add_offers(graph, whole, gpu, getenv("NNC_X_HEUR_B") ? CUDNN_HEUR_MODE_B : CUDNN_HEUR_MODE_A, offers);
     return count + add_offers(graph, whole, gpu, CUDNN_HEUR_MODE_FALLBACK, offers + count);
 }
 
 int graph_count_offers(Graph *graph, const char *gpu) {
     Descriptor offers[2 * MAX_OFFERS];
-    Descriptor described = DESCRIBE(graph, DEVICEPROP, {CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, (int64_t)strlen(gpu) + 1, gpu});
+    Descriptor described =
+        DESCRIBE(graph, DEVICEPROP,
+                 {CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, (int64_t)strlen(gpu) + 1, gpu});
     int count = find_offers(graph, described, offers);
     release(graph);
     return count;
@@ -107,10 +119,12 @@ int graph_count_offers(Graph *graph, const char *gpu) {
 
 static Descriptor plan_of(Graph *graph, Descriptor offer) {
     graph->is_refused = false;
-    Descriptor plan = DESCRIBE(graph, EXECUTION_PLAN, ONE(EXECUTION_PLAN_HANDLE, HANDLE, cudnnHandle_t, handle),
+    Descriptor plan = DESCRIBE(graph, EXECUTION_PLAN, DESCRIPTOR(EXECUTION_PLAN_DEVICEPROP, this_gpu),
                                DESCRIPTOR(EXECUTION_PLAN_ENGINE_CONFIG, offer));
     int64_t bytes = 0, count = 0;
-    if (!plan || cudnnBackendGetAttribute(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &count, &bytes) ||
+    if (!plan ||
+        cudnnBackendGetAttribute(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &count,
+                                 &bytes) ||
         (size_t)bytes > workspace_bytes())
         return NULL;
     graph->descriptor_count--; /* it outlives the graph */
@@ -119,7 +133,7 @@ static Descriptor plan_of(Graph *graph, Descriptor offer) {
 
 Descriptor graph_plan(Graph *graph) {
     Descriptor offers[2 * MAX_OFFERS], plan = NULL;
-    int count = find_offers(graph, NULL, offers);
+    int count = find_offers(graph, this_gpu, offers);
     for (int index = 0; index < count && !plan; index++)
         plan = plan_of(graph, offers[index]);
     release(graph);

@@ -14,9 +14,15 @@ typedef struct {
     const void *values;
 } Attribute;
 
-#define ONE(name, type, Type, value) {CUDNN_ATTR_##name, CUDNN_TYPE_##type, 1, (Type[]){value}}
+#define ONE(name, type, Type, value)                        \
+    {                                                       \
+        CUDNN_ATTR_##name, CUDNN_TYPE_##type, 1, (Type[]) { \
+            value                                           \
+        }                                                   \
+    }
 #define INTEGER(name, value) ONE(name, INT64, int64_t, value)
-#define INTEGERS(name, count, values) {CUDNN_ATTR_##name, CUDNN_TYPE_INT64, count, values}
+#define INTEGERS(name, count, values) \
+    { CUDNN_ATTR_##name, CUDNN_TYPE_INT64, count, values }
 #define DATA_TYPE(name, value) ONE(name, DATA_TYPE, cudnnDataType_t, value)
 #define DESCRIPTOR(name, value) ONE(name, BACKEND_DESCRIPTOR, Descriptor, value)
 
@@ -28,8 +34,9 @@ typedef struct {
     bool is_strict; /* f32 must not be rounded to TF32 */
 } Graph;
 
-Descriptor graph_describe(Graph *graph, cudnnBackendDescriptorType_t type, const Attribute *attributes, int count);
-#define DESCRIBE(graph, type, ...)                                                        \
+Descriptor graph_describe(Graph *graph, cudnnBackendDescriptorType_t type, const Attribute *attributes,
+                          int count);
+#define DESCRIBE(graph, type, ...)                                                       \
     graph_describe(graph, CUDNN_BACKEND_##type##_DESCRIPTOR, (Attribute[]){__VA_ARGS__}, \
                    (int)(sizeof((Attribute[]){__VA_ARGS__}) / sizeof(Attribute)))
 
@@ -49,7 +56,8 @@ static inline cudnnDataType_t cudnn_type(ElementType type) {
 Descriptor graph_plan(Graph *graph);
 void graph_run(Descriptor plan, Stream stream, const Operand *operands, int count);
 
-/* How many such engines cuDNN offers a GPU that this JSON describes. It needs no GPU, and releases the graph. */
+/* How many such engines cuDNN offers a GPU that this JSON describes. It needs no GPU, and releases the graph.
+ */
 int graph_count_offers(Graph *graph, const char *gpu);
 
 Graph filtering_graph(const Filtering *shape);
