@@ -8,15 +8,11 @@
 enum { MAX_OFFERS = 64, OPERAND_ALIGNMENT = 16 };
 
 static cudnnHandle_t handle;
-static Descriptor this_gpu;
 
 bool cudnn_open(Error *error) {
-    static Graph holder;
     cudnnStatus_t status = handle ? CUDNN_STATUS_SUCCESS : cudnnCreate(&handle);
-    if (status != CUDNN_STATUS_SUCCESS)
-        return FAIL(error, "cuDNN does not start: %s", cudnnGetErrorString(status));
-    this_gpu = DESCRIBE(&holder, DEVICEPROP, ONE(DEVICEPROP_HANDLE, HANDLE, cudnnHandle_t, handle));
-    return this_gpu || FAIL(error, "cuDNN %zu does not know this GPU", cudnnGetVersion());
+    return status == CUDNN_STATUS_SUCCESS ||
+           FAIL(error, "cuDNN does not start: %s", cudnnGetErrorString(status));
 }
 
 static Descriptor blank(Graph *graph, cudnnBackendDescriptorType_t type) {
@@ -78,9 +74,11 @@ static bool is_acceptable(Graph *graph, Descriptor offer) {
 /* Adds the acceptable ones, best first. A mode that knows nothing of the graph refuses only itself. */
 static int add_offers(Graph *graph, Descriptor whole, Descriptor gpu, cudnnBackendHeurMode_t mode,
                       Descriptor *offers) {
-    Descriptor heuristics = DESCRIBE(graph, ENGINEHEUR, DESCRIPTOR(ENGINEHEUR_OPERATION_GRAPH, whole),
-                                     ONE(ENGINEHEUR_MODE, HEUR_MODE, cudnnBackendHeurMode_t, mode),
-                                     DESCRIPTOR(ENGINEHEUR_DEVICEPROP, gpu));
+    Attribute attributes[] = {DESCRIPTOR(ENGINEHEUR_OPERATION_GRAPH, whole),
+                              ONE(ENGINEHEUR_MODE, HEUR_MODE, cudnnBackendHeurMode_t, mode),
+                              DESCRIPTOR(ENGINEHEUR_DEVICEPROP, gpu)};
+    Descriptor heuristics =
+        graph_describe(graph, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, attributes, gpu ? 3 : 2);
     Descriptor all[MAX_OFFERS];
     for (int index = 0; index < MAX_OFFERS; index++)
         all[index] = blank(graph, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
@@ -96,6 +94,7 @@ static int add_offers(Graph *graph, Descriptor whole, Descriptor gpu, cudnnBacke
     return kept;
 }
 
+/* For the GPU in use, unless another is described. */
 static int find_offers(Graph *graph, Descriptor gpu, Descriptor offers[2 * MAX_OFFERS]) {
     Descriptor whole = DESCRIBE(graph, OPERATIONGRAPH,
                                 {CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
@@ -119,8 +118,7 @@ int graph_count_offers(Graph *graph, const char *gpu) {
 
 static Descriptor plan_of(Graph *graph, Descriptor offer) {
     graph->is_refused = false;
-    Descriptor plan = DESCRIBE(graph, EXECUTION_PLAN, DESCRIPTOR(EXECUTION_PLAN_DEVICEPROP, this_gpu),
-                               DESCRIPTOR(EXECUTION_PLAN_ENGINE_CONFIG, offer));
+    Descriptor plan = DESCRIBE(graph, EXECUTION_PLAN, DESCRIPTOR(EXECUTION_PLAN_ENGINE_CONFIG, offer));
     int64_t bytes = 0, count = 0;
     if (!plan ||
         cudnnBackendGetAttribute(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &count,
@@ -133,7 +131,7 @@ static Descriptor plan_of(Graph *graph, Descriptor offer) {
 
 Descriptor graph_plan(Graph *graph) {
     Descriptor offers[2 * MAX_OFFERS], plan = NULL;
-    int count = find_offers(graph, this_gpu, offers);
+    int count = find_offers(graph, NULL, offers);
     for (int index = 0; index < count && !plan; index++)
         plan = plan_of(graph, offers[index]);
     release(graph);
