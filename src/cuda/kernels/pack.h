@@ -6,9 +6,11 @@
 /* A pack's width is this or 1, and is always known when compiling. A wide one starts at a multiple of it. */
 enum { WIDE = 8 };
 
-#define EACH_VALUE(width) \
-    UNROLL                \
-    for (int value = 0; value < (width); value++)
+/* The bound is a literal, so that packs get into registers before the compiler has worked out the width. */
+#define EACH_VALUE(width)                      \
+    UNROLL                                     \
+    for (int value = 0; value < WIDE; value++) \
+        if (value < (width))
 
 typedef struct {
     float values[WIDE];
