@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compute/formulas.h"
-#include "compute/map_table.h"
+#include "compute/jobs/map.h"
 
 #define ZERO lane_of(0)
 #define ONE lane_of(1)
@@ -42,6 +42,32 @@ FORMULA lane to_integer(lane x) {
     return lane_if_at_most(x, x, lane_truncate(x), ZERO);
 }
 
+/* To nearest, and ties to even. */
+FORMULA lane lane_round_to_f16(lane x) {
+    lane power = lane_min(lane_of(0x1p15F), lane_max(lane_of(0x1p-14F), lane_power_of_two_in(x)));
+    lane rounder = power * 0x1.8p13F; /* its last place is that of x as a half */
+    lane rounded = (x + rounder) - rounder;
+    return lane_if_at_most(lane_max(-rounded, rounded), lane_of(65504), rounded, x * INFINITY);
+}
+
+/* ---- Folds. A mean folds as a sum ---- */
+
+/* The value that changes nothing. */
+FORMULA lane fold_start(Fold fold) {
+    return lane_of(fold == FOLD_MAX   ? -INFINITY
+                   : fold == FOLD_MIN ? INFINITY
+                                      : (float)(fold == FOLD_PRODUCT));
+}
+
+FORMULA lane fold_two(Fold fold, lane one, lane other) {
+    switch (fold) {
+    case FOLD_MAX: return larger(one, other);
+    case FOLD_MIN: return smaller(one, other);
+    case FOLD_PRODUCT: return one * other;
+    default: return one + other;
+    }
+}
+
 /* ---- Powers ---- */
 
 FORMULA lane power(lane base, lane exponent) {
@@ -58,13 +84,6 @@ FORMULA lane base_slope(lane base, lane exponent) {
 FORMULA lane exponent_slope(lane base, lane exponent) {
     lane logarithm = lane_log(base);
     return lane_if_equal(base, ZERO, ZERO, lane_exp_unbounded(exponent * logarithm) * logarithm);
-}
-
-/* With a `turn` of -1 in place of 1, y is conjugated. */
-FORMULA lane complex_product(lane x, lane y, lane turn) {
-    lane real = lane_if_first_of_pair(y, lane_partner(y));
-    lane imaginary = lane_if_first_of_pair(-lane_partner(y), y);
-    return x * real + lane_partner(x) * imaginary * turn;
 }
 
 /* ---- Losses. `weight` is that of the positive class ---- */

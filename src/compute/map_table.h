@@ -59,14 +59,17 @@
     X(OTHERS_PRODUCT, 3, lane_if_equal(a, ZERO, c, b / a)) \
     X(CAPPED_DIFF,    2, lane_clamp(a - b, -1, 1)) \
     X(STANDARDIZE,    3, (a - b) / (lane_sqrt(c) + p)) \
-    X(COMPLEX_MUL,    2, complex_product(a, b, p)) \
     X(QUANTIZE,       3, quantized(a, b, c)) \
     X(QUANTIZER_STEP, 2, quantizer_step(a, b, p)) \
     X(QUANTIZER_ZERO, 2, quantizer_zero(a, b, p))
+
+/* These read both values of a pair of neighbours on the last axis, which each back end does in its own way. */
+#define PAIR_FORMULAS(X) \
+    X(COMPLEX_MUL, 2, complex_product(a, b, p))
 /* clang-format on */
 
 #define SLOPED_FORMULAS(X) ONE_SLOPE_FORMULAS(X) TWO_SLOPE_FORMULAS(X) THREE_SLOPE_FORMULAS(X)
-#define MAP_FORMULAS(X) SLOPED_FORMULAS(X) NO_SLOPE_FORMULAS(X)
+#define MAP_FORMULAS(X) SLOPED_FORMULAS(X) NO_SLOPE_FORMULAS(X) PAIR_FORMULAS(X)
 
 #define FORMULA_ENUMERATOR(id, ...) MAP_##id,
 #define FORMULA_INPUTS(id, inputs, ...) inputs,

@@ -8,22 +8,6 @@
 
 #include "compute/map_formulas.h"
 
-/* The value that changes nothing. */
-ALWAYS_INLINE lane fold_start(Fold fold) {
-    return lane_of(fold == FOLD_MAX   ? -INFINITY
-                   : fold == FOLD_MIN ? INFINITY
-                                      : (float)(fold == FOLD_PRODUCT));
-}
-
-ALWAYS_INLINE lane fold_two(Fold fold, lane one, lane other) {
-    switch (fold) {
-    case FOLD_MAX: return larger(one, other);
-    case FOLD_MIN: return smaller(one, other);
-    case FOLD_PRODUCT: return one * other;
-    default: return one + other;
-    }
-}
-
 /* Folds a run of values as far as one vector. */
 ALWAYS_INLINE lane fold_to_vector(Fold fold, const float *values, int64_t count) {
     lane result = fold_start(fold);

@@ -5,6 +5,13 @@
 
 #include "compute/map_formulas.h"
 
+/* With a `turn` of -1 in place of 1, y is conjugated. */
+ALWAYS_INLINE lane complex_product(lane x, lane y, lane turn) {
+    lane real = lane_if_first_of_pair(y, lane_partner(y));
+    lane imaginary = lane_if_first_of_pair(-lane_partner(y), y);
+    return x * real + lane_partner(x) * imaginary * turn;
+}
+
 ALWAYS_INLINE lane take(const FormulaRun *run, int index, int64_t at, bool is_used) {
     if (!is_used)
         return ZERO;

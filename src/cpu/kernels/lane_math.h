@@ -39,17 +39,15 @@ ALWAYS_INLINE lane lane_small_sine(lane x) {
                (-1.F / 6 + t * (1.F / 120 + t * (-1.F / 5040 + t * (1.F / 362880 - t * (1.F / 39916800)))));
 }
 
-/* Both round to nearest, and ties to even. */
+/* To nearest, and ties to even. */
 ALWAYS_INLINE lane lane_round_to_bf16(lane x) {
     bit_lane bits = (bit_lane)x;
     return lane_if_at_most(x, x, (lane)((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000), x);
 }
 
-ALWAYS_INLINE lane lane_round_to_f16(lane x) {
-    lane power = lane_min(lane_of(0x1p15F), lane_max(lane_of(0x1p-14F), (lane)((bit_lane)x & 0x7f800000)));
-    lane rounder = power * 0x1.8p13F; /* its last place is that of x as a half */
-    lane rounded = (x + rounder) - rounder;
-    return lane_if_at_most(lane_max(-rounded, rounded), lane_of(65504), rounded, x * INFINITY);
+/* The magnitude without its mantissa. */
+ALWAYS_INLINE lane lane_power_of_two_in(lane x) {
+    return (lane)((bit_lane)x & 0x7f800000);
 }
 
 /* Neighbouring lanes make pairs, such as complex numbers. This swaps the two of each. */

@@ -1,6 +1,8 @@
 /* LSSC. The lanes are channels, so a block is sixteen vectors, and no value moves between lanes. */
 #include "compute/jobs/lssc.h"
 #include "cpu/kernels/lane_math.h"
+
+#include "compute/map_formulas.h"
 #include "cpu/kernels/region.h"
 
 static const uint32_t SIGN = 0x80000000, HALF_TO_FLOAT_EXPONENT = (127 - 15) << 23;

@@ -42,4 +42,28 @@ FORMULA lane lane_exp(lane x) {
     return expf(lane_min(88, lane_max(-87, x)));
 }
 
+FORMULA lane lane_if_equal(lane x, lane y, lane then, lane otherwise) {
+    return x == y ? then : otherwise;
+}
+
+FORMULA lane lane_exp_unbounded(lane x) {
+    return expf(x);
+}
+
+FORMULA lane lane_log(lane x) {
+    return logf(x);
+}
+
+FORMULA lane lane_truncate(lane x) {
+    return truncf(x);
+}
+
+FORMULA lane lane_round_to_bf16(lane x) {
+    return bits_float(bf16_pair(0, x));
+}
+
+FORMULA lane lane_power_of_two_in(lane x) {
+    return bits_float(float_bits(x) & 0x7f800000);
+}
+
 #include "compute/formulas.h"
