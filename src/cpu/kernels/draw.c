@@ -1,22 +1,13 @@
 /* Random tensors. */
-#include "compute/jobs/draw.h"
 #include "cpu/kernels/lane_math.h"
 #include "cpu/kernels/stage.h"
+
+#include "compute/random_formulas.h"
 
 typedef struct {
     const Draw *job;
     int tasks;
 } Work;
-
-/* Strictly between 0 and 1. */
-ALWAYS_INLINE lane share_of(bit_lane bits) {
-    return (__builtin_convertvector((int_lane)(bits >> 9), lane) + 0.5F) * 0x1p-23F;
-}
-
-/* Box and Muller's method. Half a turn's sines are distributed as a whole turn's. */
-ALWAYS_INLINE lane normal(lane one, lane other) {
-    return lane_sqrt(-2 * lane_log(one)) * lane_small_sine((other - 0.5F) * (float)M_PI);
-}
 
 static void draw_task(void *context, int task, int thread) {
     (void)thread;
@@ -25,13 +16,9 @@ static void draw_task(void *context, int task, int thread) {
     uint64_t key = *job.key;
     Range part = range_part(job.count, LINE_FLOATS, work->tasks, task);
     bool past_cache = outgrows_caches(job.count);
-    for (int64_t at = part.first; at < range_end(part); at += LANES) {
-        lane share = share_of(lane_random_bits(key, at));
-        lane value = job.distribution == DISTRIBUTION_UNIFORM
-                         ? 2 * share - 1
-                         : normal(share, share_of(lane_random_bits(~key, at)));
-        store_result(job.to + at, job.mean + job.spread * value, job.count - at, past_cache);
-    }
+    for (int64_t at = part.first; at < range_end(part); at += LANES)
+        store_result(job.to + at, drawn(&job, key, (bit_lane)lane_indices() + (uint32_t)at), job.count - at,
+                     past_cache);
 }
 
 void PRIMITIVE(draw)(Device *device, const Draw *job) {

@@ -60,14 +60,19 @@ ALWAYS_INLINE lane lane_if_first_of_pair(lane then, lane otherwise) {
     return lane_select((lane_indices() & 1) == 0, then, otherwise);
 }
 
-ALWAYS_INLINE bit_lane lane_scramble(bit_lane bits) {
-    bits = (bits ^ (bits >> 16)) * 0x7feb352dU;
-    bits = (bits ^ (bits >> 15)) * 0x846ca68bU;
-    return bits ^ (bits >> 16);
+ALWAYS_INLINE bit_lane lane_bits(lane x) {
+    return (bit_lane)x;
 }
 
-/* A hash of the key and each lane's index, counted from `first`. */
-ALWAYS_INLINE bit_lane lane_random_bits(uint64_t key, int64_t first) {
-    bit_lane index = (bit_lane)lane_indices() + (uint32_t)first;
-    return lane_scramble(lane_scramble(index + (uint32_t)key) ^ (uint32_t)(key >> 32));
+ALWAYS_INLINE lane lane_of_bits(bit_lane bits) {
+    return (lane)bits;
+}
+
+/* These two are for whole numbers from 0 to 2^31 - 1. */
+ALWAYS_INLINE bit_lane lane_whole_part(lane x) {
+    return (bit_lane) __builtin_convertvector(x, int_lane);
+}
+
+ALWAYS_INLINE lane lane_of_whole(bit_lane number) {
+    return __builtin_convertvector((int_lane)number, lane);
 }

@@ -25,6 +25,11 @@ typedef struct {
     Quad quads[2];
 } Loaded;
 
+/* Whether runs of this many values, one after another from `start`, can move as wide packs. */
+static inline bool holds_packs(const void *start, int64_t run) {
+    return (uintptr_t)start % sizeof(Quad) == 0 && run % WIDE == 0;
+}
+
 FORMULA float load_value(const void *tensor, int64_t at, ElementType type) {
     return type == TYPE_BF16 ? bits_float((uint32_t)((const uint16_t *)tensor)[at] << 16)
                              : ((const float *)tensor)[at];
