@@ -65,7 +65,7 @@
     X(size_t, response_bytes, Response)                      \
     X(void, response, Response)                              \
     X(void, pool_frames, FramePooling)                       \
-    X(size_t, attention_bytes, AttentionShape)               \
+    X(AttentionBytes, attention_bytes, AttentionShape)       \
     X(void, attend, Attention)                               \
     X(void, attend_backward, Attention)                      \
     X(size_t, cells_bytes, Cell)                             \

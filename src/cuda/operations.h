@@ -10,7 +10,7 @@ typedef struct {
     bool is_result;
 } Operand;
 
-enum { MAX_OPERANDS = 12 };
+enum { MAX_OPERANDS = 16 };
 
 /* A shape is a struct without padding or pointers, since plans are found by its bytes. */
 typedef struct {

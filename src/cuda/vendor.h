@@ -11,3 +11,6 @@ void vendor_multiply(void *plan, Stream stream, const Operand *operands);
 
 void *vendor_plan_filtering(const void *filtering);
 void vendor_filter(void *plan, Stream stream, const Operand *operands);
+
+void *vendor_plan_attention(const void *attention);
+void vendor_attend(void *plan, Stream stream, const Operand *operands);

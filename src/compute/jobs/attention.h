@@ -7,10 +7,29 @@ typedef struct {
     int batch, queries, keys;
     int heads, key_heads; /* runs of heads / key_heads queries' heads share their keys and values */
     int size, value_size; /* of one head */
-    bool training;
+    bool causal;          /* the last query sees all keys, and each earlier one sees one fewer */
+    bool masked, training;
 } AttentionShape;
 
-/* (batch, positions, heads, size). The steps let it be part of a wider tensor, or of a longer cache. */
+/* With a causal mask, query i sees the keys up to i + lead. */
+static inline int attention_lead(const AttentionShape *shape) {
+    return shape->keys - shape->queries;
+}
+
+/* Those of all heads and samples. */
+static inline int64_t attention_queries(const AttentionShape *shape) {
+    return (int64_t)shape->batch * shape->heads * shape->queries;
+}
+
+typedef struct {
+    size_t workspace, saved;
+    bool saves_values; /* so that backward reads none of the job's */
+} AttentionBytes;
+
+/*
+ * (batch, positions, heads, size). The steps let it be part of a wider tensor, or of a longer cache. Where the
+ * heads' sizes are multiples of 8, every head starts on a multiple of 16 bytes.
+ */
 typedef struct {
     float *data;
     ptrdiff_t sample, position;
@@ -31,10 +50,9 @@ typedef struct {
 typedef struct {
     AttentionShape shape;
     float scale;
-    bool causal; /* the last query sees all keys, and each earlier one sees one fewer */
     AttentionMask mask;
     AttentionTensors values;
     AttentionTensors gradients; /* one without data is not computed */
-    float *statistics;          /* two for each query of each head, from forward to backward; or NULL */
+    void *saved;                /* from forward to backward; NULL unless training */
     void *workspace;
 } Attention;

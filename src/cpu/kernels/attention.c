@@ -6,6 +6,8 @@
 #include "compute/jobs/attention.h"
 #include "cpu/kernels/panels.h"
 
+#include "compute/attention_formulas.h"
+
 #include <assert.h>
 
 enum { QUERIES = 64, KEYS = 96, QUERY_VECTORS = QUERIES / LANES, FEW_QUERIES = 6 };
@@ -71,8 +73,9 @@ static ptrdiff_t desk_step(const AttentionShape *shape) {
     return thread_step(desk_at(shape, NULL).floats);
 }
 
-size_t PRIMITIVE(attention_bytes)(Device *device, const AttentionShape *shape) {
-    return (size_t)desk_step(shape) * (size_t)pool_threads(device->pool) * sizeof(float);
+AttentionBytes PRIMITIVE(attention_bytes)(Device *device, const AttentionShape *shape) {
+    return (AttentionBytes){(size_t)desk_step(shape) * (size_t)pool_threads(device->pool) * sizeof(float),
+                            shape->training ? 2 * (size_t)attention_queries(shape) * sizeof(float) : 0};
 }
 
 /* ---- What both directions do ---- */
@@ -123,15 +126,10 @@ static int vector_count(const Block *block) {
     return (int)divide_up(block->queries.count, LANES);
 }
 
-/* With a causal mask, query i sees the keys up to i + lead. */
-static int64_t lead(const Attention *job) {
-    return (int64_t)job->shape.keys - job->shape.queries;
-}
-
 /* The keys of the tile that starts at `first`; none once the block's queries can see no more. */
 static Range tile_keys(const Block *block, int64_t first) {
     const Attention *job = block->job;
-    int64_t left = (job->causal ? range_end(block->queries) + lead(job) : job->shape.keys) - first;
+    int64_t left = (job->shape.causal ? range_end(block->queries) + attention_lead(&job->shape) : job->shape.keys) - first;
     return (Range){first, left > 0 ? divide_up(left, divide_up(left, KEYS)) : 0};
 }
 
@@ -164,7 +162,7 @@ static void apply_mask(const Block *block, Range keys) {
 }
 
 static void hide_later_keys(const Block *block, Range keys) {
-    int64_t last_common = block->queries.first + lead(block->job);
+    int64_t last_common = block->queries.first + attention_lead(&block->job->shape);
     for (int64_t key = MAX(keys.first, last_common + 1); key < range_end(keys); key++)
         for (int query = 0; query < key - last_common; query += LANES) {
             float *scores = block->desk.scores + (key - keys.first) * QUERIES + query;
@@ -178,13 +176,8 @@ static void compute_scores(Block *block, Range keys) {
                      block->desk.query_columns, block->desk.scores, false);
     if (block->job->mask.data)
         apply_mask(block, keys);
-    if (block->job->causal)
+    if (block->job->shape.causal)
         hide_later_keys(block, keys);
-}
-
-/* lane_exp stops short of 0, and a hidden key must have no weight at all. */
-ALWAYS_INLINE lane weight_of(lane score, lane maximum) {
-    return lane_if_at_most(score - maximum, lane_of(-87), lane_of(0), lane_exp(score - maximum));
 }
 
 static void scale_column(float *column, int rows, lane factor) {
@@ -196,7 +189,7 @@ static void scale_column(float *column, int rows, lane factor) {
  * mask. */
 static float *statistics_of(const Block *block, int which, int vector) {
     const AttentionShape *shape = &block->job->shape;
-    return block->job->statistics +
+    return (float *)block->job->saved +
            ((block->sample * shape->heads + block->head) * 2 + which) * shape->queries +
            block->queries.first + vector * LANES;
 }
@@ -241,9 +234,9 @@ static void attend_block(Block *block) {
                          keys.count, block->desk.scores, block->desk.sums, keys.first > 0);
     }
     for (int vector = 0; vector < vector_count(block); vector++) {
-        lane inverse = lane_if_positive(block->totals[vector], 1 / block->totals[vector], lane_of(0));
+        lane inverse = inverse_of(block->totals[vector]);
         scale_column(block->desk.sums + vector * LANES, value_size, inverse);
-        if (job->statistics) {
+        if (job->saved) {
             int64_t left = block->queries.count - vector * LANES;
             lane_store_first(statistics_of(block, 0, vector), block->maxima[vector], left);
             lane_store_first(statistics_of(block, 1, vector), inverse, left);
@@ -275,7 +268,7 @@ static void forward_task(void *context, int task, int thread) {
 /* Turns all of one query's scores into weights. The block has just that query. */
 static void weigh_row(const Block *block, float *scores) {
     const Attention *job = block->job;
-    int64_t seen = job->causal ? block->queries.first + lead(job) + 1 : job->shape.keys,
+    int64_t seen = job->shape.causal ? block->queries.first + attention_lead(&job->shape) + 1 : job->shape.keys,
             keys = job->shape.keys;
     lane maxima = lane_of(-FLT_MAX), totals = lane_of(0);
     for (int64_t key = 0; key < keys; key += LANES) {
@@ -298,7 +291,7 @@ static void weigh_row(const Block *block, float *scores) {
     float total = lane_sum(totals), inverse = total == 0 ? 0 : 1 / total;
     for (int64_t key = 0; key < keys; key += LANES)
         lane_store(scores + key, lane_load(scores + key) * inverse);
-    if (job->statistics) {
+    if (job->saved) {
         *statistics_of(block, 0, 0) = maximum;
         *statistics_of(block, 1, 0) = inverse;
     }

@@ -1,6 +1,5 @@
 #include "cpu/kernels/cells.h"
 
-#include "compute/cell_formulas.h"
 #include "cpu/kernels/product.h"
 
 /* One vector of units, or fewer, in one row. */
@@ -29,29 +28,7 @@ ALWAYS_INLINE lane weight(const float *weights, Spot at, int gate) {
     return channel_values(weights, gate * at.units + at.unit, at.count, 0);
 }
 
-ALWAYS_INLINE lane gate_sum(const Cells *cells, Spot at, int gate) {
-    return load(cells->values.gates, at, gate) + weight(cells->weights.bias, at, gate) +
-           weight(cells->weights.state_bias, at, gate);
-}
-
-/* ---- LSTM ---- */
-
-ALWAYS_INLINE lane scale(CellRows scales, Spot at, int gate) {
-    return lane_of(scales.data ? scales.data[at.row * scales.step + gate] : 1);
-}
-
-ALWAYS_INLINE LstmInputs lstm_inputs(const Cells *cells, Spot at) {
-    const float *peepholes = cells->weights.peepholes;
-    CellRows scales = cells->values.scales;
-    int swap = cells->cell.candidate_second;
-    return (LstmInputs){
-        {gate_sum(cells, at, 0), gate_sum(cells, at, 1 + swap) + cells->cell.forget_bias,
-         gate_sum(cells, at, 2 - swap), gate_sum(cells, at, 3)},
-        {weight(peepholes, at, 0), weight(peepholes, at, 1), .output = weight(peepholes, at, 2)},
-        {scale(scales, at, 0), scale(scales, at, 1), .output = scale(scales, at, 2)},
-        load(cells->values.previous, at, 0) * cells->cell.feedback,
-    };
-}
+#include "compute/cell_steps.h"
 
 ALWAYS_INLINE void lstm_remember(const Cells *cells, Spot at) {
     store(cells->values.memory, at, 0, lstm_memory(lstm_inputs(cells, at)));
@@ -61,18 +38,12 @@ ALWAYS_INLINE void add_to(float *sum, lane value) {
     lane_store(sum, lane_load(sum) + value);
 }
 
-ALWAYS_INLINE void lstm_backward(const Cells *cells, Spot at, float *peephole_sums, lane scale_sums[3]) {
-    const CellTensors *gradients = &cells->gradients;
-    LstmInputs of = lstm_gradients(lstm_inputs(cells, at), load(cells->values.memory, at, 0),
-                                   load(gradients->output, at, 0), load(gradients->memory, at, 0));
-    if (gradients->gates.data) {
-        int swap = cells->cell.candidate_second;
-        store(gradients->gates, at, 0, of.sums.input);
-        store(gradients->gates, at, 1 + swap, of.sums.forget);
-        store(gradients->gates, at, 2 - swap, of.sums.candidate);
-        store(gradients->gates, at, 3, of.sums.output);
-        store(gradients->previous, at, 0, of.memory * cells->cell.feedback);
+ALWAYS_INLINE void differentiate_at(const Cells *cells, Spot at, float *peephole_sums, lane scale_sums[3]) {
+    if (cells->cell.kind != CELL_LSTM) {
+        backward_without_memory(cells, at);
+        return;
     }
+    LstmInputs of = lstm_backward(cells, at);
     if (peephole_sums) {
         add_to(peephole_sums + at.unit, of.peepholes.input);
         add_to(peephole_sums + padded_step(at.units) + at.unit, of.peepholes.forget);
@@ -81,62 +52,6 @@ ALWAYS_INLINE void lstm_backward(const Cells *cells, Spot at, float *peephole_su
     scale_sums[0] += of.scales.input;
     scale_sums[1] += of.scales.forget;
     scale_sums[2] += of.scales.output;
-}
-
-/* ---- GRU ---- */
-
-ALWAYS_INLINE GruGates read_gru_gates(CellRows products, const float *bias, Spot at) {
-    return (GruGates){load(products, at, 0) + weight(bias, at, 0),
-                      load(products, at, 1) + weight(bias, at, 1),
-                      load(products, at, 2) + weight(bias, at, 2)};
-}
-
-ALWAYS_INLINE void write_gru_gates(CellRows tensor, Spot at, GruGates gates) {
-    store(tensor, at, 0, gates.reset);
-    store(tensor, at, 1, gates.update);
-    store(tensor, at, 2, gates.candidate);
-}
-
-ALWAYS_INLINE GruInputs gru_inputs(const Cells *cells, Spot at) {
-    return (GruInputs){read_gru_gates(cells->values.gates, cells->weights.bias, at),
-                       read_gru_gates(cells->values.state_gates, cells->weights.state_bias, at),
-                       load(cells->values.previous, at, 0)};
-}
-
-ALWAYS_INLINE void gru_backward(const Cells *cells, Spot at) {
-    const CellTensors *gradients = &cells->gradients;
-    GruInputs of = gru_gradients(gru_inputs(cells, at), load(gradients->output, at, 0));
-    write_gru_gates(gradients->gates, at, of.from_input);
-    write_gru_gates(gradients->state_gates, at, of.from_state);
-    store(gradients->previous, at, 0, load(gradients->previous, at, 0) + of.state);
-}
-
-/* ---- Any cell ---- */
-
-ALWAYS_INLINE void forward_at(const Cells *cells, Spot at) {
-    CellRows output = cells->values.output;
-    switch (cells->cell.kind) {
-    case CELL_TANH: store(output, at, 0, activation_value(ACTIVATION_TANH, gate_sum(cells, at, 0))); break;
-    case CELL_RELU: store(output, at, 0, activation_value(ACTIVATION_RELU, gate_sum(cells, at, 0))); break;
-    case CELL_GRU: store(output, at, 0, gru_step(gru_inputs(cells, at))); break;
-    case CELL_LSTM:
-        store(output, at, 0, lstm_output(lstm_inputs(cells, at), load(cells->values.memory, at, 0)));
-        break;
-    }
-}
-
-ALWAYS_INLINE void activation_backward(const Cells *cells, Spot at, Activation activation) {
-    store(cells->gradients.gates, at, 0,
-          load(cells->gradients.output, at, 0) * activation_slope(activation, gate_sum(cells, at, 0)));
-}
-
-ALWAYS_INLINE void backward_at(const Cells *cells, Spot at, float *peephole_sums, lane scale_sums[3]) {
-    switch (cells->cell.kind) {
-    case CELL_TANH: activation_backward(cells, at, ACTIVATION_TANH); break;
-    case CELL_RELU: activation_backward(cells, at, ACTIVATION_RELU); break;
-    case CELL_GRU: gru_backward(cells, at); break;
-    case CELL_LSTM: lstm_backward(cells, at, peephole_sums, scale_sums); break;
-    }
 }
 
 ALWAYS_INLINE void along_row(const Cells *cells, int64_t row, bool fetches, Range units,
@@ -154,7 +69,7 @@ void cells_forward(const Cells *cells, Range rows, Range units) {
         if (own.cell.kind ==
             CELL_LSTM) /* in one pass, the output's exponentials would wait for the memory's */
             along_row(&own, row, row + 1 < range_end(rows), units, lstm_remember);
-        along_row(&own, row, row + 1 < range_end(rows), units, forward_at);
+        along_row(&own, row, row + 1 < range_end(rows), units, give_output);
     }
 }
 
@@ -171,10 +86,10 @@ void cells_backward(const Cells *cells, Range rows, Range units, int slot) {
         lane scale_sums[3] = {0};
         int64_t unit = units.first;
         for (; unit + LANES <= range_end(units); unit += LANES)
-            backward_at(&own, (Spot){row, unit, LANES, own.cell.units, row + 1 < range_end(rows)},
+            differentiate_at(&own, (Spot){row, unit, LANES, own.cell.units, row + 1 < range_end(rows)},
                         peephole_sums, scale_sums);
         if (unit < range_end(units))
-            backward_at(&own, (Spot){row, unit, (range_end(units) - unit) % LANES, own.cell.units},
+            differentiate_at(&own, (Spot){row, unit, (range_end(units) - unit) % LANES, own.cell.units},
                         peephole_sums, scale_sums);
         for (int gate = 0; own.gradients.scales.data && gate < 3; gate++)
             own.gradients.scales.data[row * own.gradients.scales.step + gate] = lane_sum(scale_sums[gate]);

@@ -2,6 +2,7 @@
  * The loop over time of every recurrent layer. Tasks that each take some samples never wait for one another.
  * With few samples or large weights they take some columns instead, and meet at every step.
  */
+#include "compute/recurrence_steps.h"
 #include "cpu/kernels/cells.h"
 #include "cpu/kernels/panels.h"
 
@@ -85,39 +86,8 @@ static void pack_weights(Device *device, Work *work) {
 
 /* ---- One step ---- */
 
-static CellRows rows_at(const RecurrenceShape *shape, float *tensor, int64_t step, int64_t width) {
-    return (CellRows){tensor ? tensor + step * shape->batch * width : NULL, width};
-}
-
-static CellRows from_column(CellRows rows, int64_t column) {
-    return (CellRows){rows.data + column, rows.step};
-}
-
 static Cells cells_at(const Work *work, int step) {
-    const Recurrence *job = work->job;
-    const RecurrenceShape *shape = &job->shape;
-    int units = shape->cell.units, gates = cell_gates(shape->cell);
-    bool remembers = shape->cell.kind == CELL_LSTM;
-    Cells cells = {shape->cell, shape->batch, job->cell_weights, .workspace = work->peephole_sums};
-    cells.values = (CellTensors){
-        .gates = rows_at(shape, job->gates, step, gates),
-        .state_gates = rows_at(shape, job->state_gates, step, gates),
-        .previous = rows_at(shape, remembers ? job->memories : job->outputs, step, units),
-        .memory = rows_at(shape, job->memories, (int64_t)step + shape->memory_delay, units),
-        .output = shape->projects ? rows_at(shape, job->unprojected, step, units)
-                                  : rows_at(shape, job->outputs, (int64_t)step + shape->delay, units),
-    };
-    CellRows memory = rows_at(shape, job->memory_gradients, step % shape->memory_delay, units);
-    cells.gradients = (CellTensors){
-        .gates = cells.values.gates,
-        .state_gates = cells.values.state_gates,
-        .previous = remembers ? memory : rows_at(shape, job->output_gradients, step, units),
-        .memory = memory,
-        .output = shape->projects
-                      ? (CellRows){work->unprojected_gradients, units}
-                      : rows_at(shape, job->output_gradients, (int64_t)step + shape->delay, units),
-    };
-    return cells;
+    return cells_of_step(work->job, step, work->unprojected_gradients, work->peephole_sums);
 }
 
 static void multiply_share(Share *share, CellRows a, int factor, CellRows c, bool accumulate) {

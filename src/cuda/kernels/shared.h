@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "compute/norm_rules.h"
 #include "cuda/operations.h"
+#include "cuda/sequence.h"
 
 #include <string.h>
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/nvidia/nvidia.h"
+#include "cuda/sequence.h"
 
 #include <cudnn.h>
 
@@ -61,3 +62,4 @@ void graph_run(Descriptor plan, Stream stream, const Operand *operands, int coun
 int graph_count_offers(Graph *graph, const char *gpu);
 
 Graph filtering_graph(const Filtering *shape);
+Graph attention_graph(const PackedAttention *shape);

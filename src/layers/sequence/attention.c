@@ -169,6 +169,20 @@ static bool setup_self_attention(Layer *layer, const Setup *setup) {
         self->output ? self->output : features, self->bias);
 }
 
+static void note_work(Layer *layer, const Setup *setup) {
+    Attending *self = layer->state;
+    AttentionShape *shape = &self->shape;
+    shape->causal = self->causal;
+    shape->masked = self->mask != NULL;
+    shape->training = setup->training;
+    AttentionBytes bytes = setup->device->backend->attention_bytes(setup->device, shape);
+    layer->saved_bytes = bytes.saved;
+    layer->workspace_bytes = bytes.workspace;
+    layer->backward_needs_inputs = layer->backward_needs_output = !bytes.saves_values;
+    layer->flops = (self->causal ? 1.0 : 2.0) * (double)attention_queries(shape) * shape->keys *
+                   ((double)shape->size + shape->value_size);
+}
+
 static bool setup(Layer *layer, const Setup *setup) {
     Attending *self = layer->state;
     AttentionShape *shape = &self->shape;
@@ -196,12 +210,7 @@ static bool setup(Layer *layer, const Setup *setup) {
         return false;
     if (joins)
         layer->shape = (Shape){3, {shape->batch, shape->queries, shape->heads * shape->value_size}, false};
-    shape->training = setup->training;
-    size_t queries = (size_t)shape->batch * (size_t)shape->heads * (size_t)shape->queries;
-    layer->saved_bytes = setup->training ? 2 * queries * sizeof(float) : 0;
-    layer->workspace_bytes = setup->device->backend->attention_bytes(setup->device, shape);
-    layer->flops = (self->causal ? 1.0 : 2.0) * (double)queries * shape->keys *
-                   ((double)shape->size + shape->value_size);
+    note_work(layer, setup);
     return true;
 }
 
@@ -244,11 +253,10 @@ static Attention job_of(const Layer *layer, const Call *call) {
     return (Attention){
         .shape = self->shape,
         .scale = self->scale >= 0 ? self->scale : 1 / sqrtf((float)self->shape.size),
-        .causal = self->causal,
         .mask = self->mask ? mask_of(layer, call) : (AttentionMask){0},
         .values = tensors_of(layer, inputs, call->output.data),
         .gradients = tensors_of(layer, gradients, call->output_gradient.data),
-        .statistics = call->saved,
+        .saved = call->saved,
         .workspace = call->workspace,
     };
 }
@@ -270,8 +278,6 @@ const LayerType attention_layer = {
     .summary = "scaled dot-product attention of queries, keys and values",
     .options = options,
     .state_size = sizeof(Attending),
-    .backward_needs_inputs = true,
-    .backward_needs_output = true,
     .setup = setup,
     .forward = forward,
     .backward = backward,
