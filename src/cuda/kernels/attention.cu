@@ -35,7 +35,7 @@ FORMULA Piece piece_at(const Tiling *tiling, uint32_t index) {
 
 FORMULA Region region_of(const Tiling *tiling, Heads tensor, Piece from, int positions, int size) {
     int64_t first = from.sample * tensor.sample + from.position * tensor.position + from.head * size + from.column;
-    Region region = {tensor.data, tiling->type, first, tensor.position, positions - from.position, size - from.column, 1};
+    Region region = {tensor.data, tiling->type, (uint32_t)first, (uint32_t)tensor.position, positions - from.position, size - from.column, 1};
     return region;
 }
 

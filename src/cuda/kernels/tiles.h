@@ -50,21 +50,23 @@ typedef struct {
 typedef struct {
     const void *data;
     ElementType type;
-    int64_t first, step;
+    uint32_t first, step;
     int rows, columns;
     float scale;
 } Region;
 
 FORMULA void load_factor(Factor *factor, Region from, bool transposes) {
+    enum { ROWS_AT_ONCE = BLOCK_THREADS / TILE, LOADS = TILE / ROWS_AT_ONCE };
     /* When it transposes, a warp takes 4 rows of 8 columns, which fall in 32 different banks. */
     int thread = (int)threadIdx.x;
     int first_row = transposes ? thread % WARP / 8 : thread / TILE;
     int column = transposes ? thread / WARP * 8 + thread % 8 : thread % TILE;
-    UNROLL for (int done = 0; done < TILE; done += BLOCK_THREADS / TILE) {
-        int row = first_row + done, line = transposes ? column : row, place = transposes ? row : column;
-        bool exists = row < from.rows && column < from.columns;
+    int rows = column < from.columns ? from.rows - first_row : 0;
+    uint32_t at = from.first + (uint32_t)first_row * from.step + (uint32_t)column;
+    UNROLL for (int load = 0; load < LOADS; load++, at += ROWS_AT_ONCE * from.step) {
+        int row = first_row + load * ROWS_AT_ONCE, line = transposes ? column : row, place = transposes ? row : column;
         factor->lines[line][place / PATCH].values[place % PATCH] =
-            exists ? from.scale * load_value(from.data, from.first + row * from.step + column, from.type) : 0;
+            load * ROWS_AT_ONCE < rows ? from.scale * load_value(from.data, at, from.type) : 0;
     }
 }
 
