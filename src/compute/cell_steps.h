@@ -1,6 +1,6 @@
 /*
- * The cells' formulas on a job's tensors. Before it includes this, a back end defines a Spot, which is a lane of
- * units in a `row`, and how to `load` and `store` a gate there and to read an optional `weight`.
+ * The cells' formulas on a job's tensors. Before it includes this, a back end defines a Spot, which is a lane
+ * of units in a `row`, and how to `load` and `store` a gate there and to read an optional `weight`.
  */
 #pragma once
 

@@ -12,7 +12,8 @@ static inline CellRows from_column(CellRows rows, int64_t column) {
 }
 
 /* The last two are scratch memory for backward. The first of them holds one step. */
-static inline Cells cells_of_step(const Recurrence *job, int step, float *unprojected_gradients, void *workspace) {
+static inline Cells cells_of_step(const Recurrence *job, int step, float *unprojected_gradients,
+                                  void *workspace) {
     const RecurrenceShape *shape = &job->shape;
     int units = shape->cell.units, gates = cell_gates(shape->cell);
     bool remembers = shape->cell.kind == CELL_LSTM;

@@ -1,4 +1,5 @@
-/* Attention: by cuDNN, on bf16 copies, where it can, and otherwise by nnc's own kernels on the job's tensors. */
+/* Attention: by cuDNN, on bf16 copies, where it can, and otherwise by nnc's own kernels on the job's tensors.
+ */
 #include "base/numbers.h"
 #include "cuda/sequence.h"
 #include "cuda/vendor.h"
@@ -26,10 +27,11 @@ static AttentionTensors packed_tensors(const PackedAttention *shape, const Opera
     Heads heads[PACKED_OUTPUT + 1];
     for (PackedTensor tensor = PACKED_QUERY; tensor <= PACKED_OUTPUT; tensor++) {
         PackedSample sample = packed_sample(shape, tensor);
-        heads[tensor] =
-            (Heads){(float *)operands[tensor].data, packed_count(sample), (ptrdiff_t)sample.heads * sample.size};
+        heads[tensor] = (Heads){(float *)operands[tensor].data, packed_count(sample),
+                                (ptrdiff_t)sample.heads * sample.size};
     }
-    return (AttentionTensors){heads[PACKED_QUERY], heads[PACKED_KEY], heads[PACKED_VALUE], heads[PACKED_OUTPUT]};
+    return (AttentionTensors){heads[PACKED_QUERY], heads[PACKED_KEY], heads[PACKED_VALUE],
+                              heads[PACKED_OUTPUT]};
 }
 
 static void attend_plainly(Device *device, const void *attention, const Operand *operands) {
@@ -49,16 +51,16 @@ static void attend_plainly(Device *device, const void *attention, const Operand 
 }
 
 static const Operation forward = {"self- or cross-attention", sizeof(PackedAttention), PACKED_FORWARD_TENSORS,
-                                  vendor_plan_attention, vendor_attend, attend_plainly};
+                                  vendor_plan_attention,      vendor_attend,           attend_plainly};
 static const Operation backward = {"gradient of attention", sizeof(PackedAttention), PACKED_TENSORS,
-                                   vendor_plan_attention, vendor_attend, attend_plainly};
+                                   vendor_plan_attention,   vendor_attend,           attend_plainly};
 
 /* ---- The copies ---- */
 
 static PackedAttention packed_shape(const Attention *job, bool is_backward) {
     const AttentionShape *shape = &job->shape;
     return (PackedAttention){shape->batch, shape->queries, shape->keys, shape->heads, shape->key_heads,
-                             shape->size, shape->causal, is_backward, job->scale};
+                             shape->size,  shape->causal,  is_backward, job->scale};
 }
 
 /* One direction's tensors in a row. Without memory, it only counts the bytes. */

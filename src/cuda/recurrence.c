@@ -23,14 +23,16 @@ static Connection reversed(Connection connection) {
     return (Connection){connection.weights, connection.outputs, connection.inputs, connection.scale, true};
 }
 
-static void pass_through(Device *device, const Recurrence *job, Connection connection, CellRows from, CellRows to,
-                         bool adds) {
-    cuda_matmul(device, &(Matmul){job->shape.batch, connection.outputs, connection.inputs, from.data,
-                                  connection.weights, to.data, .transpose_b = connection.transposed,
-                                  .alpha = connection.scale, .beta = adds, .a_step = from.step, .c_step = to.step});
+static void pass_through(Device *device, const Recurrence *job, Connection connection, CellRows from,
+                         CellRows to, bool adds) {
+    cuda_matmul(device,
+                &(Matmul){job->shape.batch, connection.outputs, connection.inputs, from.data,
+                          connection.weights, to.data, .transpose_b = connection.transposed,
+                          .alpha = connection.scale, .beta = adds, .a_step = from.step, .c_step = to.step});
 }
 
-/* Of the outputs or their gradients: the part that goes into this step's gates, and the part that it makes. */
+/* Of the outputs or their gradients: the part that goes into this step's gates, and the part that it makes.
+ */
 static CellRows fed_rows(const RecurrenceShape *shape, float *outputs, int64_t step) {
     return from_column(rows_at(shape, outputs, step, shape->outputs), shape->first_fed);
 }
@@ -57,8 +59,10 @@ void cuda_recurrence_prepare(Device *device, const Recurrence *job) {
 static void start_from_bias(Device *device, const Recurrence *job) {
     const RecurrenceShape *shape = &job->shape;
     int64_t rows = (int64_t)shape->steps * shape->batch, width = shape->outputs;
-    cuda_copy(device, &(Copy){job->projection_bias, {2, {rows, width}, {0, 1}},
-                              made_rows(shape, job->outputs, 0).data, {2, {rows, width}, {width, 1}}});
+    cuda_copy(device, &(Copy){job->projection_bias,
+                              {2, {rows, width}, {0, 1}},
+                              made_rows(shape, job->outputs, 0).data,
+                              {2, {rows, width}, {width, 1}}});
 }
 
 void cuda_recur(Device *device, const Recurrence *job) {
@@ -67,18 +71,19 @@ void cuda_recur(Device *device, const Recurrence *job) {
         start_from_bias(device, job);
     for (int step = 0; step < shape->steps; step++) {
         Cells cells = cells_of_step(job, step, NULL, NULL);
-        pass_through(device, job, feedback_of(job), fed_rows(shape, job->outputs, step), cells.values.state_gates,
-                     job->state_gates == job->gates);
+        pass_through(device, job, feedback_of(job), fed_rows(shape, job->outputs, step),
+                     cells.values.state_gates, job->state_gates == job->gates);
         cuda_step_cells(device, &cells);
         if (shape->projects)
-            pass_through(device, job, projection_of(job), cells.values.output, made_rows(shape, job->outputs, step),
-                         job->projection_bias != NULL);
+            pass_through(device, job, projection_of(job), cells.values.output,
+                         made_rows(shape, job->outputs, step), job->projection_bias != NULL);
     }
 }
 
 static Cells cells_going_back(const Recurrence *job, int step) {
     float *workspace = job->workspace;
-    return cells_of_step(job, step, workspace, workspace ? workspace + unprojected_floats(&job->shape) : NULL);
+    return cells_of_step(job, step, workspace,
+                         workspace ? workspace + unprojected_floats(&job->shape) : NULL);
 }
 
 void cuda_recur_backward(Device *device, const Recurrence *job) {
@@ -88,8 +93,8 @@ void cuda_recur_backward(Device *device, const Recurrence *job) {
     for (int step = shape->steps - 1; step >= 0; step--) {
         Cells cells = cells_going_back(job, step);
         if (shape->projects)
-            pass_through(device, job, reversed(projection_of(job)), made_rows(shape, job->output_gradients, step),
-                         cells.gradients.output, false);
+            pass_through(device, job, reversed(projection_of(job)),
+                         made_rows(shape, job->output_gradients, step), cells.gradients.output, false);
         differentiate_cells(device, &cells);
         if (step >= shape->delay || job->reaches_start)
             pass_through(device, job, reversed(feedback_of(job)), cells.gradients.state_gates,

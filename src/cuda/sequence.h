@@ -6,9 +6,9 @@
 /* ---- Attention ---- */
 
 /*
- * nnc's own kernels, on tensors of either type. The workspace has a float for each query. In f32 they save all
- * queries' largest scores and then the inverses of their sums. In bf16 they save cuDNN's one statistic, the
- * logarithm of the sum of the scores' exponentials, which a mask with large values would round away.
+ * nnc's own kernels, on tensors of either type. The workspace has a float for each query. In f32 they save
+ * all queries' largest scores and then the inverses of their sums. In bf16 they save cuDNN's one statistic,
+ * the logarithm of the sum of the scores' exponentials, which a mask with large values would round away.
  */
 void attend_in_tiles(Device *device, const Attention *job, ElementType type);
 void attend_in_tiles_backward(Device *device, const Attention *job, ElementType type);

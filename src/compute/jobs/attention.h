@@ -27,8 +27,8 @@ typedef struct {
 } AttentionBytes;
 
 /*
- * (batch, positions, heads, size). The steps let it be part of a wider tensor, or of a longer cache. Where the
- * heads' sizes are multiples of 8, every head starts on a multiple of 16 bytes.
+ * (batch, positions, heads, size). The steps let it be part of a wider tensor, or of a longer cache. Where
+ * the heads' sizes are multiples of 8, every head starts on a multiple of 16 bytes.
  */
 typedef struct {
     float *data;

@@ -39,7 +39,8 @@ typedef struct {
     CellRows memory, output;
 } CellTensors;
 
-/* Backward adds to a GRU's `previous` gradient, and writes all others. All but the scales' may replace their values. */
+/* Backward adds to a GRU's `previous` gradient, and writes all others. All but the scales' may replace their
+ * values. */
 typedef struct {
     Cell cell;
     int64_t rows;

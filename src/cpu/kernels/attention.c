@@ -129,7 +129,9 @@ static int vector_count(const Block *block) {
 /* The keys of the tile that starts at `first`; none once the block's queries can see no more. */
 static Range tile_keys(const Block *block, int64_t first) {
     const Attention *job = block->job;
-    int64_t left = (job->shape.causal ? range_end(block->queries) + attention_lead(&job->shape) : job->shape.keys) - first;
+    int64_t left =
+        (job->shape.causal ? range_end(block->queries) + attention_lead(&job->shape) : job->shape.keys) -
+        first;
     return (Range){first, left > 0 ? divide_up(left, divide_up(left, KEYS)) : 0};
 }
 
@@ -268,7 +270,8 @@ static void forward_task(void *context, int task, int thread) {
 /* Turns all of one query's scores into weights. The block has just that query. */
 static void weigh_row(const Block *block, float *scores) {
     const Attention *job = block->job;
-    int64_t seen = job->shape.causal ? block->queries.first + attention_lead(&job->shape) + 1 : job->shape.keys,
+    int64_t seen =
+                job->shape.causal ? block->queries.first + attention_lead(&job->shape) + 1 : job->shape.keys,
             keys = job->shape.keys;
     lane maxima = lane_of(-FLT_MAX), totals = lane_of(0);
     for (int64_t key = 0; key < keys; key += LANES) {

@@ -87,10 +87,10 @@ void cells_backward(const Cells *cells, Range rows, Range units, int slot) {
         int64_t unit = units.first;
         for (; unit + LANES <= range_end(units); unit += LANES)
             differentiate_at(&own, (Spot){row, unit, LANES, own.cell.units, row + 1 < range_end(rows)},
-                        peephole_sums, scale_sums);
+                             peephole_sums, scale_sums);
         if (unit < range_end(units))
             differentiate_at(&own, (Spot){row, unit, (range_end(units) - unit) % LANES, own.cell.units},
-                        peephole_sums, scale_sums);
+                             peephole_sums, scale_sums);
         for (int gate = 0; own.gradients.scales.data && gate < 3; gate++)
             own.gradients.scales.data[row * own.gradients.scales.step + gate] = lane_sum(scale_sums[gate]);
     }

@@ -34,8 +34,15 @@ FORMULA Piece piece_at(const Tiling *tiling, uint32_t index) {
 }
 
 FORMULA Region region_of(const Tiling *tiling, Heads tensor, Piece from, int positions, int size) {
-    int64_t first = from.sample * tensor.sample + from.position * tensor.position + from.head * size + from.column;
-    Region region = {tensor.data, tiling->type, (uint32_t)first, (uint32_t)tensor.position, positions - from.position, size - from.column, 1};
+    int64_t first =
+        from.sample * tensor.sample + from.position * tensor.position + from.head * size + from.column;
+    Region region = {tensor.data,
+                     tiling->type,
+                     (uint32_t)first,
+                     (uint32_t)tensor.position,
+                     positions - from.position,
+                     size - from.column,
+                     1};
     return region;
 }
 
@@ -79,8 +86,9 @@ FORMULA float masked(const Attention *job, Corner at, int row, int column, float
 
 FORMULA Patch scores_at(const Tiling *tiling, Factors *factors, Corner at) {
     const Attention *job = &tiling->job;
-    Patch scores = dot_products(factors, scaled(tiling, query_rows(tiling, job->values.query, job->shape.size, at, 0)),
-                                key_rows(tiling, job->values.key, job->shape.size, at, 0));
+    Patch scores =
+        dot_products(factors, scaled(tiling, query_rows(tiling, job->values.query, job->shape.size, at, 0)),
+                     key_rows(tiling, job->values.key, job->shape.size, at, 0));
     EACH_PLACE (down, across) {
         float *score = &scores.rows[down].values[across];
         *score = masked(job, at, patch_row(down), patch_column(across), *score);
@@ -123,7 +131,8 @@ FORMULA void attend_piece(const Tiling *tiling, Factors *factors, Piece piece) {
         Patch weights = scores_at(tiling, factors, at);
         EACH_IN_PATCH (down)
             weigh_row(&weights.rows[down], &maxima[down], &totals[down], &sums.rows[down]);
-        add_product(&sums, factors, &weights, false, key_rows(tiling, job->values.value, shape->value_size, at, piece.column));
+        add_product(&sums, factors, &weights, false,
+                    key_rows(tiling, job->values.value, shape->value_size, at, piece.column));
     }
     EACH_IN_PATCH (down) {
         float total = row_sum(totals[down]);
@@ -172,15 +181,17 @@ FORMULA Softened differentiate_softmax(const Tiling *tiling, Factors *factors, C
     const float *saved = (const float *)job->saved;
     Softened tile;
     tile.weights = scores_at(tiling, factors, at);
-    tile.of_scores = dot_products(factors, query_rows(tiling, job->gradients.output, shape->value_size, at, 0),
-                                  key_rows(tiling, job->values.value, shape->value_size, at, 0));
+    tile.of_scores =
+        dot_products(factors, query_rows(tiling, job->gradients.output, shape->value_size, at, 0),
+                     key_rows(tiling, job->values.value, shape->value_size, at, 0));
     EACH_IN_PATCH (down) {
         /* Rows past the last query have no weight, whichever statistics they borrow. */
         int64_t query = query_index(shape, at, MIN(patch_row(down), shape->queries - 1 - at.query));
         float maximum = saved[query], total = ((const float *)job->workspace)[query];
         float inverse = tiling->type == TYPE_F32 ? saved[attention_queries(shape) + query] : 1;
         EACH_IN_PATCH (across) {
-            float *weight = &tile.weights.rows[down].values[across], *gradient = &tile.of_scores.rows[down].values[across];
+            float *weight = &tile.weights.rows[down].values[across],
+                  *gradient = &tile.of_scores.rows[down].values[across];
             *weight = weight_of(*weight, maximum) * inverse;
             *gradient = *weight * (*gradient - total);
         }
@@ -198,9 +209,12 @@ KERNEL(differentiate_queries, Tiling, tiling) {
         Corner at = {piece.sample, piece.head, piece.position, 0};
         for (; at.key < keys_seen(shape, at.query + TILE - 1); at.key += TILE) {
             Softened tile = differentiate_softmax(tiling, &factors, at);
-            add_product(&sums, &factors, &tile.of_scores, false, key_rows(tiling, job->values.key, shape->size, at, piece.column));
+            add_product(&sums, &factors, &tile.of_scores, false,
+                        key_rows(tiling, job->values.key, shape->size, at, piece.column));
         }
-        store_patch(scaled(tiling, region_of(tiling, job->gradients.query, piece, shape->queries, shape->size)), &sums);
+        store_patch(
+            scaled(tiling, region_of(tiling, job->gradients.query, piece, shape->queries, shape->size)),
+            &sums);
     }
 }
 
@@ -213,11 +227,13 @@ FORMULA void differentiate_key_piece(const Tiling *tiling, Factors *factors, Pie
     int first_query = shape->causal ? MAX(piece.position - attention_lead(shape), 0) : 0;
     Patch keys = {0}, values = {0};
     for (int head = piece.head * group; head < (piece.head + 1) * group; head++)
-        for (Corner at = {piece.sample, head, first_query, piece.position}; at.query < shape->queries; at.query += TILE) {
+        for (Corner at = {piece.sample, head, first_query, piece.position}; at.query < shape->queries;
+             at.query += TILE) {
             Softened tile = differentiate_softmax(tiling, factors, at);
             if (of_keys)
-                add_product(&keys, factors, &tile.of_scores, true,
-                            scaled(tiling, query_rows(tiling, job->values.query, shape->size, at, piece.column)));
+                add_product(
+                    &keys, factors, &tile.of_scores, true,
+                    scaled(tiling, query_rows(tiling, job->values.query, shape->size, at, piece.column)));
             if (of_values)
                 add_product(&values, factors, &tile.weights, true,
                             query_rows(tiling, job->gradients.output, shape->value_size, at, piece.column));
@@ -242,7 +258,8 @@ FORMULA void add_to_mask(const Attention *job, Factor *spare, Corner at, const P
     __syncthreads();
     if (column < MIN(job->shape.keys - at.key, (int)TILE))
         for (int row = 0; row < rows; row++)
-            mask->gradient[mask_offset(mask, at, row, column)] += spare->lines[row][column / PATCH].values[column % PATCH];
+            mask->gradient[mask_offset(mask, at, row, column)] +=
+                spare->lines[row][column / PATCH].values[column % PATCH];
     __syncthreads();
 }
 
@@ -273,7 +290,8 @@ static int cut(Device *device, Tiling *tiling, int samples, int heads, int posit
     tiling->heads = heads;
     tiling->tiles = (int)divide_up(positions, TILE);
     tiling->column_tiles = (int)divide_up(columns, TILE);
-    return blocks_for(device, (int64_t)samples * heads * tiling->tiles * tiling->column_tiles * BLOCK_THREADS);
+    return blocks_for(device,
+                      (int64_t)samples * heads * tiling->tiles * tiling->column_tiles * BLOCK_THREADS);
 }
 
 void attend_in_tiles(Device *device, const Attention *job, ElementType type) {
@@ -293,7 +311,8 @@ void attend_in_tiles_backward(Device *device, const Attention *job, ElementType 
         LAUNCH(device, differentiate_queries, blocks, &tiling);
     }
     if (job->gradients.key.data || job->gradients.value.data) {
-        int blocks = cut(device, &tiling, shape->batch, shape->key_heads, shape->keys, MAX(shape->size, shape->value_size));
+        int blocks = cut(device, &tiling, shape->batch, shape->key_heads, shape->keys,
+                         MAX(shape->size, shape->value_size));
         LAUNCH(device, differentiate_keys_and_values, blocks, &tiling);
     }
     if (mask->gradient) {

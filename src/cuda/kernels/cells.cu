@@ -82,7 +82,8 @@ KERNEL(cells_backward_step, SlottedCells, job) {
 KERNEL(sum_scale_gradients, Cells, cells) {
     EACH_WARP_INDEX (row, cells->rows) {
         LstmGates sums = {0};
-        for (Spot at = {row, threadIdx.x % WARP, (uint32_t)cells->cell.units}; at.unit < at.units; at.unit += WARP) {
+        for (Spot at = {row, threadIdx.x % WARP, (uint32_t)cells->cell.units}; at.unit < at.units;
+             at.unit += WARP) {
             LstmGates of = lstm_gradients_at(cells, at).scales;
             sums.input += of.input;
             sums.forget += of.forget;
@@ -118,7 +119,8 @@ static size_t slot_bytes(const Cell *cell, int64_t slots) {
 }
 
 static SlottedCells slotted(const Cells *cells) {
-    int64_t slots = cells->weights.peephole_gradient ? MIN(cells->rows, most_slots(&cells->cell)) : cells->rows;
+    int64_t slots =
+        cells->weights.peephole_gradient ? MIN(cells->rows, most_slots(&cells->cell)) : cells->rows;
     SlottedCells job = {*cells, (uint32_t)slots};
     return job;
 }
@@ -137,7 +139,8 @@ void differentiate_cells(Device *device, const Cells *cells) {
 void gather_peephole_slots(Device *device, const Cells *cells) {
     SlottedCells job = slotted(cells);
     if (cells->weights.peephole_gradient)
-        LAUNCH(device, sum_peephole_slots, blocks_for(device, (int64_t)PEEPHOLE_GATES * cells->cell.units), &job);
+        LAUNCH(device, sum_peephole_slots, blocks_for(device, (int64_t)PEEPHOLE_GATES * cells->cell.units),
+               &job);
 }
 
 size_t cuda_cells_bytes(Device *device, const Cell *cell) {

@@ -17,9 +17,11 @@ KERNEL(copy_heads, HeadsCopies, job) {
             int64_t at = row / positions * copy->heads.sample + row % positions * copy->heads.position +
                          index % packs * WIDE;
             if (job->unpacks)
-                store_pack(copy->heads.data, at, TYPE_F32, WIDE, load_pack(copy->packed, index * WIDE, TYPE_BF16, WIDE));
+                store_pack(copy->heads.data, at, TYPE_F32, WIDE,
+                           load_pack(copy->packed, index * WIDE, TYPE_BF16, WIDE));
             else
-                store_pack(copy->packed, index * WIDE, TYPE_BF16, WIDE, load_pack(copy->heads.data, at, TYPE_F32, WIDE));
+                store_pack(copy->packed, index * WIDE, TYPE_BF16, WIDE,
+                           load_pack(copy->heads.data, at, TYPE_F32, WIDE));
         }
     }
 }

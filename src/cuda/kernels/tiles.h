@@ -1,4 +1,5 @@
-/* Products of square tiles, by a whole block. The factors lie in shared memory, and the result in registers. */
+/* Products of square tiles, by a whole block. The factors lie in shared memory, and the result in registers.
+ */
 #pragma once
 
 #include "cuda/kernels/pack.h"
@@ -14,8 +15,12 @@ typedef struct {
     PatchRow rows[PATCH];
 } Patch;
 
-#define EACH_IN_PATCH(index) UNROLL for (int index = 0; index < PATCH; index++)
-#define EACH_PLACE(down, across) EACH_IN_PATCH (down) EACH_IN_PATCH (across)
+#define EACH_IN_PATCH(index) \
+    UNROLL                   \
+    for (int index = 0; index < PATCH; index++)
+#define EACH_PLACE(down, across) \
+    EACH_IN_PATCH (down)         \
+        EACH_IN_PATCH (across)
 
 FORMULA int patch_row(int down) {
     return (int)threadIdx.x / PATCHES_ACROSS * PATCH + down;
@@ -26,13 +31,15 @@ FORMULA int patch_column(int across) {
 }
 
 FORMULA float row_max(float value) {
-    UNROLL for (int distance = PATCHES_ACROSS / 2; distance > 0; distance /= 2)
+    UNROLL
+    for (int distance = PATCHES_ACROSS / 2; distance > 0; distance /= 2)
         value = fmaxf(value, from_partner(value, distance));
     return value;
 }
 
 FORMULA float row_sum(float value) {
-    UNROLL for (int distance = PATCHES_ACROSS / 2; distance > 0; distance /= 2)
+    UNROLL
+    for (int distance = PATCHES_ACROSS / 2; distance > 0; distance /= 2)
         value += from_partner(value, distance);
     return value;
 }
@@ -63,8 +70,10 @@ FORMULA void load_factor(Factor *factor, Region from, bool transposes) {
     int column = transposes ? thread / WARP * 8 + thread % 8 : thread % TILE;
     int rows = column < from.columns ? from.rows - first_row : 0;
     uint32_t at = from.first + (uint32_t)first_row * from.step + (uint32_t)column;
-    UNROLL for (int load = 0; load < LOADS; load++, at += ROWS_AT_ONCE * from.step) {
-        int row = first_row + load * ROWS_AT_ONCE, line = transposes ? column : row, place = transposes ? row : column;
+    UNROLL
+    for (int load = 0; load < LOADS; load++, at += ROWS_AT_ONCE * from.step) {
+        int row = first_row + load * ROWS_AT_ONCE, line = transposes ? column : row,
+            place = transposes ? row : column;
         factor->lines[line][place / PATCH].values[place % PATCH] =
             load * ROWS_AT_ONCE < rows ? from.scale * load_value(from.data, at, from.type) : 0;
     }
@@ -74,7 +83,8 @@ FORMULA void put_patch(Factor *factor, const Patch *patch, bool transposes) {
     EACH_IN_PATCH (line) {
         PatchRow values;
         EACH_IN_PATCH (place)
-            values.values[place] = transposes ? patch->rows[place].values[line] : patch->rows[line].values[place];
+            values.values[place] =
+                transposes ? patch->rows[place].values[line] : patch->rows[line].values[place];
         if (transposes)
             factor->lines[patch_column(line)][patch_row(0) / PATCH] = values;
         else

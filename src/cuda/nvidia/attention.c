@@ -9,13 +9,15 @@
 
 enum { SAMPLES, HEADS, ROWS, COLUMNS };
 
-/* They follow the operands. A graph uses the first few: forward has no ONE, and only a causal one has HIDDEN. */
+/* They follow the operands. A graph uses the first few: forward has no ONE, and only a causal one has HIDDEN.
+ */
 typedef struct {
     int scale, one, hidden, end;
 } ScalarIds;
 
 static ScalarIds scalar_ids(const PackedAttention *shape) {
-    int scale = shape->backward ? PACKED_TENSORS : PACKED_FORWARD_TENSORS, hidden = scale + 1 + shape->backward;
+    int scale = shape->backward ? PACKED_TENSORS : PACKED_FORWARD_TENSORS,
+        hidden = scale + 1 + shape->backward;
     return (ScalarIds){scale, scale + 1, hidden, hidden + shape->causal};
 }
 
@@ -92,7 +94,8 @@ typedef struct {
 static Tensor pointwise(Builder *builder, Pointwise node, Tensor result) {
     Graph *graph = &builder->graph;
     Attribute settings[] = {ONE(POINTWISE_MODE, POINTWISE_MODE, cudnnPointwiseMode_t, node.mode),
-                            DATA_TYPE(POINTWISE_MATH_PREC, node.precision), INTEGER(POINTWISE_AXIS, node.axis)};
+                            DATA_TYPE(POINTWISE_MATH_PREC, node.precision),
+                            INTEGER(POINTWISE_AXIS, node.axis)};
     Descriptor function = graph_describe(graph, CUDNN_BACKEND_POINTWISE_DESCRIPTOR, settings,
                                          node.mode == CUDNN_POINTWISE_GEN_INDEX ? 3 : 2);
     Attribute attributes[] = {DESCRIPTOR(OPERATION_POINTWISE_PW_DESCRIPTOR, function),
@@ -112,8 +115,9 @@ static Tensor apply(Builder *builder, Pointwise node) {
 
 #define APPLY(builder, mode, ...) \
     apply(builder, (Pointwise){CUDNN_POINTWISE_##mode, __VA_ARGS__, .precision = CUDNN_DATA_FLOAT})
-#define APPLY_INTO(builder, result, mode, ...) \
-    pointwise(builder, (Pointwise){CUDNN_POINTWISE_##mode, __VA_ARGS__, .precision = CUDNN_DATA_FLOAT}, result)
+#define APPLY_INTO(builder, result, mode, ...)                                                          \
+    pointwise(builder, (Pointwise){CUDNN_POINTWISE_##mode, __VA_ARGS__, .precision = CUDNN_DATA_FLOAT}, \
+              result)
 
 static Tensor matmul(Builder *builder, Tensor a, Tensor b, Tensor result) {
     Graph *graph = &builder->graph;
@@ -128,8 +132,9 @@ static Tensor matmul(Builder *builder, Tensor a, Tensor b, Tensor result) {
 /* Along the axis on which the result is smaller. */
 static Tensor reduce(Builder *builder, cudnnReduceTensorOp_t mode, Tensor x, Tensor result) {
     Graph *graph = &builder->graph;
-    Descriptor function = DESCRIBE(graph, REDUCTION, DATA_TYPE(REDUCTION_COMP_TYPE, CUDNN_DATA_FLOAT),
-                                   ONE(REDUCTION_OPERATOR, REDUCTION_OPERATOR_TYPE, cudnnReduceTensorOp_t, mode));
+    Descriptor function =
+        DESCRIBE(graph, REDUCTION, DATA_TYPE(REDUCTION_COMP_TYPE, CUDNN_DATA_FLOAT),
+                 ONE(REDUCTION_OPERATOR, REDUCTION_OPERATOR_TYPE, cudnnReduceTensorOp_t, mode));
     graph_add(graph, DESCRIBE(graph, OPERATION_REDUCTION, DESCRIPTOR(OPERATION_REDUCTION_DESC, function),
                               DESCRIPTOR(OPERATION_REDUCTION_XDESC, x.descriptor),
                               DESCRIPTOR(OPERATION_REDUCTION_YDESC, result.descriptor)));
@@ -156,7 +161,8 @@ static Tensor for_each_pair(Builder *builder, Tensor of_queries, Tensor of_keys)
 }
 
 static Tensor index_along(Builder *builder, Tensor scores, int axis) {
-    return pointwise(builder, (Pointwise){CUDNN_POINTWISE_GEN_INDEX, scores, .precision = CUDNN_DATA_INT32, axis},
+    return pointwise(builder,
+                     (Pointwise){CUDNN_POINTWISE_GEN_INDEX, scores, .precision = CUDNN_DATA_INT32, axis},
                      inner(builder, CUDNN_DATA_INT32, scores.layout));
 }
 
@@ -164,8 +170,9 @@ static Tensor hide_later_keys(Builder *builder, Tensor scores) {
     if (!builder->shape->causal)
         return scores;
     Tensor query = index_along(builder, scores, ROWS), key = index_along(builder, scores, COLUMNS);
-    Tensor seen = pointwise(builder, (Pointwise){CUDNN_POINTWISE_CMP_GE, query, key, .precision = CUDNN_DATA_BOOLEAN},
-                            inner(builder, CUDNN_DATA_BOOLEAN, scores.layout));
+    Tensor seen =
+        pointwise(builder, (Pointwise){CUDNN_POINTWISE_CMP_GE, query, key, .precision = CUDNN_DATA_BOOLEAN},
+                  inner(builder, CUDNN_DATA_BOOLEAN, scores.layout));
     return APPLY(builder, BINARY_SELECT, scores, scalar(builder, scalar_ids(builder->shape).hidden), seen);
 }
 
@@ -180,7 +187,8 @@ static void add_forward(Builder *builder) {
     Tensor powers = APPLY(builder, EXP, APPLY(builder, SUB, scores, maxima));
     Tensor totals = reduce_rows(builder, CUDNN_REDUCE_TENSOR_ADD, powers);
     APPLY_INTO(builder, statistics, ADD, maxima, APPLY(builder, LOG, totals));
-    Tensor weights = APPLY_INTO(builder, inner(builder, CUDNN_DATA_BFLOAT16, scores.layout), DIV, powers, totals);
+    Tensor weights =
+        APPLY_INTO(builder, inner(builder, CUDNN_DATA_BFLOAT16, scores.layout), DIV, powers, totals);
     matmul(builder, weights, value, output);
 }
 
@@ -197,18 +205,20 @@ static void sum_over_queries(Builder *builder, Tensor pairs, Tensor of_queries, 
 }
 
 /*
- * Where the queries' gradient comes straight from its product, cuDNN keeps the scores' gradient in its workspace.
- * Through an f32 tensor, it would add to it with atomics, in any order.
+ * Where the queries' gradient comes straight from its product, cuDNN keeps the scores' gradient in its
+ * workspace. Through an f32 tensor, it would add to it with atomics, in any order.
  */
 static void add_backward(Builder *builder) {
     const PackedAttention *shape = builder->shape;
     Tensor query = operand(builder, PACKED_QUERY, false), key = operand(builder, PACKED_KEY, true);
     Tensor value = operand(builder, PACKED_VALUE, true), output = operand(builder, PACKED_OUTPUT, false);
-    Tensor statistics = operand(builder, PACKED_STATISTICS, false), totals = operand(builder, PACKED_SCRATCH, false);
+    Tensor statistics = operand(builder, PACKED_STATISTICS, false),
+           totals = operand(builder, PACKED_SCRATCH, false);
     Tensor of_output = operand(builder, PACKED_OUTPUT_GRADIENT, false);
     Tensor scale = scalar(builder, scalar_ids(shape).scale), one = scalar(builder, scalar_ids(shape).one);
 
-    Tensor products = APPLY_INTO(builder, floats(builder, dense(shape, shape->queries, shape->size)), MUL, of_output, output);
+    Tensor products = APPLY_INTO(builder, floats(builder, dense(shape, shape->queries, shape->size)), MUL,
+                                 of_output, output);
     APPLY_INTO(builder, totals, MUL, reduce_rows(builder, CUDNN_REDUCE_TENSOR_ADD, products), one);
     Tensor scores = APPLY(builder, MUL, for_each_pair(builder, query, key), scale);
     Tensor weights = APPLY(builder, EXP, hide_later_keys(builder, APPLY(builder, SUB, scores, statistics)));
@@ -240,7 +250,8 @@ static int samples_at_once(const PackedAttention *shape) {
     size_t bytes = (size_t)(shape->heads * round_up(shape->queries, PADDED) * round_up(shape->keys, PADDED)) *
                    element_bytes(TYPE_BF16);
     int samples = shape->batch;
-    for (int fewer = samples - 1; shape->backward && fewer > 0 && samples * bytes > workspace_bytes() / 2; fewer--)
+    for (int fewer = samples - 1; shape->backward && fewer > 0 && samples * bytes > workspace_bytes() / 2;
+         fewer--)
         if (shape->batch % fewer == 0 && (int64_t)fewer * shape->heads * shape->queries % ALIGNED_FLOATS == 0)
             samples = fewer;
     return samples;
@@ -266,8 +277,9 @@ void vendor_attend(void *planned, Stream stream, const Operand *operands) {
     all[ids.hidden].data = &hidden;
     for (int part = 0; part < plan->parts; part++) {
         for (int id = 0; id < ids.scale; id++)
-            all[id].data = (const char *)operands[id].data +
-                           (size_t)(operands[id].count / plan->parts * part) * element_bytes(operands[id].type);
+            all[id].data =
+                (const char *)operands[id].data +
+                (size_t)(operands[id].count / plan->parts * part) * element_bytes(operands[id].type);
         graph_run(plan->plan, stream, all, ids.end);
     }
 }
