@@ -6,6 +6,7 @@
 #include "data/augment.h"
 #include "formats/json.h"
 #include "tasks/model_store.h"
+#include "tasks/room.h"
 #include "train/settings.h"
 
 #include <string.h>
@@ -94,9 +95,12 @@ Model *open_cfg_or_model(const Invocation *invocation, Error *error) {
 }
 
 int prediction_batch(const Model *model, const Device *device) {
-    enum { INPUT_VALUES = 1 << 20, MAX_BATCH = 128 };
+    enum { INPUT_VALUES = 1 << 20, ACCELERATOR_FACTOR = 16, MAX_BATCH = 128 };
     int64_t fitting = INPUT_VALUES / shape_sample_count(net_input_shape(model->net));
-    return (int)CLAMP(fitting, pool_threads(device->pool), MAX_BATCH);
+    if (device->accelerator)
+        fitting *= ACCELERATOR_FACTOR;
+    return room_for_prediction(model->net, device,
+                               (int)CLAMP(fitting, pool_threads(device->pool), MAX_BATCH));
 }
 
 void print_classes(FILE *stream, const Names *classes, const int *sizes) {

@@ -157,9 +157,8 @@ static bool add_listed(Predictor *predictor, Error *error) {
 }
 
 static bool predict_all(Model *model, Output *output, const Invocation *invocation, Error *error) {
-    Predictor *predictor =
-        predictor_create(model, invocation->device->pool, prediction_batch(model, invocation->device),
-                         handle_prediction, output);
+    Predictor *predictor = predictor_create(
+        model, invocation->device, prediction_batch(model, invocation->device), handle_prediction, output);
     bool running = true;
     for (int i = 1; running && i < invocation->operand_count && !ferror(stdout); i++) {
         const char *input = invocation->operands[i];

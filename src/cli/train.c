@@ -78,6 +78,16 @@ static void show_review(void *context, const Run *run, const Evaluation *validat
     free(scores);
 }
 
+static void describe_loading(const Run *run) {
+    size_t training = loader_device_bytes(run->training);
+    size_t validation = run->validation ? loader_device_bytes(run->validation) : 0;
+    if (training > 0)
+        fprintf(stderr, "samples       kept and augmented on the GPU, %.1f MiB\n",
+                (double)(training + validation) / (1 << 20));
+    else
+        fputs("samples       loaded and augmented on the CPU, and streamed to the GPU\n", stderr);
+}
+
 static void introduce(const Run *run, const Device *device) {
     const TrainSettings *settings = &run->stepper.settings;
     char *data = dataset_text(run->dataset);
@@ -95,6 +105,8 @@ static void introduce(const Run *run, const Device *device) {
     fprintf(stderr, "length        %d steps of %d samples, %.3g epochs\n", settings->max_batches,
             settings->batch, (double)settings->max_batches * settings->batch / run_samples(run));
     fprintf(stderr, "device        %s, threads: %d\n", device->name, pool_threads(device->pool));
+    if (device->accelerator)
+        describe_loading(run);
     fprintf(stderr, "run           %s", run->folder.path);
     if (run->stepper.steps > 0)
         fprintf(stderr, ", resumed at step %" PRId64, run->stepper.steps);

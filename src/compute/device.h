@@ -7,6 +7,7 @@
 
 typedef struct Backend Backend;
 typedef struct Accelerator Accelerator;
+typedef struct Composition Composition;
 
 typedef struct {
     const Backend *backend;
@@ -84,4 +85,5 @@ struct Accelerator {
     bool (*wait)(Device *, Error *);
     void (*replay)(Device *, Recording *, QueueWork *, void *context);
     void (*forget)(void *graph);
+    void (*compose)(Device *, const Composition *); /* no primitive, since the CPU has the loader for it */
 };

@@ -35,6 +35,8 @@ $(CUDA_CHOICE):
 
 $(BUILD)/src/cuda/nvidia/%.o tidy/src/cuda/nvidia/%: C_FLAGS += $(NVIDIA_FLAGS)
 
+$(BUILD)/src/cuda/kernels/compose.o: NVCC_FLAGS += --fmad=false
+
 $(BUILD)/%.o: %.cu
 	@mkdir -p $(@D)
 	$(NVCC) $(NVCC_FLAGS) -MMD -MP -c $< -o $@

@@ -72,7 +72,8 @@ static void replay(Device *device, Recording *recording, QueueWork *queue, void 
 static const Backend backend = {PRIMITIVES(ENTRY)};
 
 static const Accelerator accelerator = {driver_allocate, driver_free,  driver_free_bytes, send, fetch, wait,
-                                        replay,          driver_forget};
+                                        replay,          driver_forget,
+                                        cuda_compose};
 
 Device *cuda_open(int threads, ElementType precision, Error *error) {
     const GpuFacts *facts = driver_open(error);

@@ -25,3 +25,4 @@ void gpu_join(Gpu *gpu);
 
 #define DECLARE_CUDA_PRIMITIVE(Result, name, Job) Result cuda_##name(Device *, const Job *);
 PRIMITIVES(DECLARE_CUDA_PRIMITIVE)
+void cuda_compose(Device *device, const Composition *job);

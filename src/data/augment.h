@@ -37,28 +37,33 @@ bool augmentation_moves(const Augmentation *augmentation);
 /* The short side that a whole picture needs for the closest crop. */
 int augmentation_short_side(const Augmentation *augmentation, const Preprocessing *preprocessing);
 
-/* The steps, in their order. Each draws what it needs from `random`. */
+/* The most samples that go into one row. */
+int augmentation_ingredients(const Augmentation *augmentation);
 
-/* Fills a canvas of the net's size. */
-bool augment_frame(const Augmentation *augmentation, const Preprocessing *preprocessing, const Image *whole,
-                   Random *random, const Image *canvas, Error *error);
-void augment_colour(const Augmentation *augmentation, Random *random, const Image *picture);
-void augment_move(const Augmentation *augmentation, bool mirrored, Random *random, Shape shape,
-                  const float *from, float *to);
-void augment_cutout(const Augmentation *augmentation, Random *random, Shape shape, float *values);
-/* Blends `other` into `values`, and returns the share that is other's. */
-float augment_mix(const Augmentation *augmentation, Random *random, Shape shape, const float *other,
-                  float *values);
+/* ---- The random choices, which are the same wherever they are then carried out ---- */
 
-/* A rectangle that cutmix or mosaic takes from another sample. */
-typedef struct {
-    Range columns, rows;
-} Patch;
+/* `original` is the picture's size, which matters only if the augmentation reframes. */
+Look augment_draw_look(const Augmentation *augmentation, const Preprocessing *preprocessing, Size original,
+                       bool mirrored, Random *random);
+/* The share that mixup gives to the other sample. */
+float augment_draw_blend(const Augmentation *augmentation, Random *random);
 
 enum { MAX_PATCHES = 3 };
 
-/* Returns how many there are, which is often none. They do not overlap. */
+/* What cutmix or mosaic takes from other samples. Returns how many, which is often none. They do not overlap.
+ */
 int augment_draw_patches(const Augmentation *augmentation, Random *random, Shape shape,
                          Patch patches[MAX_PATCHES]);
-/* Returns the share of the picture that it covers. */
-float augment_paste(Patch patch, Shape shape, const float *other, float *values);
+/* The share of the picture that it covers. */
+float augment_patch_share(Patch patch, Shape shape);
+
+/* ---- The steps on the host, in their order. Colour comes second, by image_change_colour. ---- */
+
+/* Fills a canvas of the net's size, with the background where the picture does not reach. */
+bool augment_frame(const Augmentation *augmentation, const Preprocessing *preprocessing, const Image *whole,
+                   const Look *look, const Image *canvas, Error *error);
+uint8_t augment_background(const Preprocessing *preprocessing);
+void augment_move(Move move, Shape shape, const float *from, float *to);
+void augment_cutout(Patch patch, Shape shape, float *values);
+void augment_blend(float share, Shape shape, const float *other, float *values);
+void augment_paste(Patch patch, Shape shape, const float *other, float *values);

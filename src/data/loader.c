@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "data/pipeline.h"
+#include "data/resident.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -17,6 +17,7 @@ enum {
 
 struct Loader {
     Pipeline pipeline;
+    Resident *resident; /* NULL while the samples stream */
     const Dataset *dataset;
     DataSettings settings;
     Pool *pool;
@@ -37,7 +38,7 @@ struct Loader {
 /* One call of loader_fill. */
 typedef struct {
     Loader *loader;
-    const Batch *batch;
+    Batch *batch;
     int64_t position;
     int *samples; /* for the rows, and then for as many rows of the next batch as it has */
     int rows, next_rows, tasks;
@@ -105,6 +106,7 @@ void loader_destroy(Loader *loader) {
     free(loader->reported);
     free(loader->order);
     pages_release(&loader->scratch);
+    resident_destroy(loader->resident);
     pipeline_close(&loader->pipeline);
     free(loader);
 }
@@ -132,29 +134,44 @@ static int sample_at(Loader *loader, int64_t position) {
     return loader->order[position % count];
 }
 
-/* A failure leaves `random` alone, so it makes no difference whether the problem was known already. */
-static bool try_sample(Loader *loader, Showing showing, Random *random, float *scratch, float *input) {
-    int sample = showing.index;
-    if (atomic_load(&loader->problems[sample]))
-        return false;
-    Random advanced = *random;
-    Error error;
-    if (pipeline_run(&loader->pipeline, showing, &advanced, scratch, input, &error)) {
-        *random = advanced;
-        return true;
-    }
-    char *none = NULL, *problem = format_text("%s", error.message);
+static void note_problem(void *context, int sample, const Error *error) {
+    Loader *loader = context;
+    char *none = NULL, *problem = format_text("%s", error->message);
     if (atomic_compare_exchange_strong(&loader->problems[sample], &none, problem))
         atomic_fetch_add(&loader->found, 1);
     else
         free(problem);
+}
+
+/* Where a thread makes up one row. For resident samples it only lists the row's ingredients. */
+typedef struct {
+    float *input, *scratch, *other;
+    Ingredient *ingredients;
+    int listed;
+} Workspace;
+
+/* A failure leaves `random` alone, so it makes no difference whether the problem was known already. */
+static bool try_sample(Loader *loader, Showing showing, Random *random, Workspace *space, float *values) {
+    if (atomic_load(&loader->problems[showing.index]))
+        return false;
+    if (space->ingredients) {
+        space->ingredients[space->listed++] = resident_draw(loader->resident, showing, random);
+        return true;
+    }
+    Random advanced = *random;
+    Error error;
+    if (pipeline_run(&loader->pipeline, showing, &advanced, space->scratch, values, &error)) {
+        *random = advanced;
+        return true;
+    }
+    note_problem(loader, showing.index, &error);
     return false;
 }
 
 /* Returns the sample that it loaded, which in training may be a stand-in, or UNREADABLE. */
-static int load_sample(Loader *loader, Showing showing, Random *random, float *scratch, float *input) {
+static int load_sample(Loader *loader, Showing showing, Random *random, Workspace *space, float *values) {
     for (int tries = loader->training ? MAX_TRIES : 1; tries > 0; tries--) {
-        if (try_sample(loader, showing, random, scratch, input))
+        if (try_sample(loader, showing, random, space, values))
             return showing.index;
         showing.index = (int)random_below(random, loader->pipeline.split->count);
     }
@@ -168,19 +185,28 @@ static void add_target(const Job *job, int row, int sample, float share) {
                             loader->pipeline.split->samples[sample].label] += share;
 }
 
-/* Where a thread makes up one row. */
-typedef struct {
-    float *input, *scratch, *other;
-} Workspace;
-
-static int load_partner(Loader *loader, Random *random, Workspace space) {
+static int load_partner(Loader *loader, Random *random, Workspace *space) {
     Showing partner = {(int)random_below(random, loader->pipeline.split->count)};
     partner.mirrored = random_below(random, 2);
-    return load_sample(loader, partner, random, space.scratch, space.other);
+    return load_sample(loader, partner, random, space, space->other);
+}
+
+static void blend_partner(Workspace *space, Shape shape, float share) {
+    if (space->ingredients)
+        space->ingredients[space->listed - 1].share = share;
+    else
+        augment_blend(share, shape, space->other, space->input);
+}
+
+static void paste_partner(Workspace *space, Shape shape, Patch patch) {
+    if (space->ingredients)
+        space->ingredients[space->listed - 1].patch = patch;
+    else
+        augment_paste(patch, shape, space->other, space->input);
 }
 
 /* Mixes other samples into the row's own, and gives each its share of the target. */
-static bool mix_row(const Job *job, int row, int sample, Workspace space) {
+static bool mix_row(const Job *job, int row, int sample, Workspace *space) {
     Loader *loader = job->loader;
     const Augmentation *augmentation = &loader->pipeline.augmentation;
     Shape shape = loader->pipeline.preprocessing.input;
@@ -188,15 +214,17 @@ static bool mix_row(const Job *job, int row, int sample, Workspace space) {
     int blended = augmentation->mixup > 0 ? load_partner(loader, &random, space) : sample;
     if (blended == UNREADABLE)
         return false;
-    float blend =
-        augmentation->mixup > 0 ? augment_mix(augmentation, &random, shape, space.other, space.input) : 0;
+    float blend = augmentation->mixup > 0 ? augment_draw_blend(augmentation, &random) : 0;
+    if (augmentation->mixup > 0)
+        blend_partner(space, shape, blend);
     float uncovered = 1;
     Patch patches[MAX_PATCHES];
     for (int i = 0, count = augment_draw_patches(augmentation, &random, shape, patches); i < count; i++) {
         int pasted = load_partner(loader, &random, space);
         if (pasted == UNREADABLE)
             return false;
-        float area = augment_paste(patches[i], shape, space.other, space.input);
+        paste_partner(space, shape, patches[i]);
+        float area = augment_patch_share(patches[i], shape);
         add_target(job, row, pasted, area);
         uncovered -= area;
     }
@@ -205,13 +233,13 @@ static bool mix_row(const Job *job, int row, int sample, Workspace space) {
     return true;
 }
 
-static int fill_row(const Job *job, int row, Workspace space) {
+static int fill_row(const Job *job, int row, Workspace *space) {
     Random random = stream(job->loader, RANDOM_AUGMENT, job->position + row);
     /* A sample that is mirrored in every other epoch teaches faster than one that is mirrored by chance. */
     int64_t epoch = (job->position + row) / job->loader->pipeline.split->count;
     Random own = stream(job->loader, RANDOM_MIRROR, job->samples[row]);
     Showing showing = {job->samples[row], (random_below(&own, 2) + epoch) % 2};
-    int sample = load_sample(job->loader, showing, &random, space.scratch, space.input);
+    int sample = load_sample(job->loader, showing, &random, space, space->input);
     return sample != UNREADABLE && mix_row(job, row, sample, space) ? sample : UNREADABLE;
 }
 
@@ -222,7 +250,7 @@ static void fill_rows(void *context, int task, int thread) {
     Range rows = range_part(job->rows, 1, job->tasks, task);
     for (int row = (int)rows.first; row < rows.first + rows.count; row++) {
         float *input = job->batch->inputs + row * job->loader->sample_values;
-        job->samples[row] = fill_row(job, row, (Workspace){input, scratch, scratch + stride});
+        job->samples[row] = fill_row(job, row, &(Workspace){input, scratch, scratch + stride});
         if (row < job->next_rows)
             pipeline_read_ahead(&job->loader->pipeline, job->samples[job->rows + row]);
     }
@@ -252,16 +280,42 @@ static bool report_problems(Loader *loader, bool stuck, Error *error) {
                    split_names[loader->pipeline.split - loader->dataset->splits], loader->found, count);
 }
 
+bool loader_move_to_device(Loader *loader, Device *device, int batch, size_t room, Error *error) {
+    if (loader->settings.cache_mib >= 0)
+        room = MIN(room, cache_budget(loader->settings.cache_mib));
+    loader->resident =
+        resident_create(&(ResidentSetup){&loader->pipeline, device, batch, room, note_problem, loader});
+    return device_wait(device, error) && report_problems(loader, false, error);
+}
+
+size_t loader_device_bytes(const Loader *loader) {
+    return loader->resident ? resident_bytes(loader->resident) : 0;
+}
+
+void loader_mirror_on_device(Loader *loader) {
+    resident_mirror(loader->resident);
+}
+
+static void move_input(const Job *job, int from, int to) {
+    const Loader *loader = job->loader;
+    size_t values = (size_t)loader->sample_values;
+    if (loader->resident)
+        memcpy(resident_row(loader->resident, to), resident_row(loader->resident, from),
+               (size_t)augmentation_ingredients(&loader->pipeline.augmentation) * sizeof(Ingredient));
+    else
+        memcpy(job->batch->inputs + to * values, job->batch->inputs + from * values, values * sizeof(float));
+}
+
 /* Moves the readable rows together, and returns their number. */
 static int close_gaps(const Job *job) {
     const Batch *batch = job->batch;
-    size_t values = (size_t)job->loader->sample_values, classes = (size_t)job->loader->dataset->classes.count;
+    size_t classes = (size_t)job->loader->dataset->classes.count;
     int kept = 0;
     for (int row = 0; row < job->rows; row++) {
         if (job->samples[row] == UNREADABLE)
             continue;
         if (kept < row)
-            memcpy(batch->inputs + kept * values, batch->inputs + row * values, values * sizeof(float));
+            move_input(job, row, kept);
         if (kept < row && batch->targets)
             memcpy(batch->targets + kept * classes, batch->targets + row * classes, classes * sizeof(float));
         if (batch->samples)
@@ -281,6 +335,23 @@ static bool worth_reading_ahead(Loader *loader) {
     return loader->disk_reads != before;
 }
 
+static void fill_on_host(Job *job) {
+    job->tasks = (int)MIN(divide_up(job->rows * job->loader->sample_values, VALUES_PER_TASK), job->rows);
+    if (job->tasks > 0)
+        pool_run(job->loader->pool, job->tasks, fill_rows, job);
+    job->batch->count = close_gaps(job);
+}
+
+/* Drawing a batch's choices takes one thread less time than it would to wake the others. */
+static void fill_on_device(const Job *job) {
+    Resident *resident = job->loader->resident;
+    resident_start_batch(resident, job->batch->size);
+    for (int row = 0; row < job->rows; row++)
+        job->samples[row] = fill_row(job, row, &(Workspace){.ingredients = resident_row(resident, row)});
+    job->batch->count = close_gaps(job);
+    resident_compose(resident, job->batch->inputs);
+}
+
 bool loader_fill(Loader *loader, int64_t position, Batch *batch, Error *error) {
     int count = loader->pipeline.split->count;
     /* Reading ahead stops at the epoch's end, so that each order is drawn once. */
@@ -291,17 +362,17 @@ bool loader_fill(Loader *loader, int64_t position, Batch *batch, Error *error) {
                allocate(2 * (size_t)batch->size, sizeof(int)),
                .rows = (int)CLAMP(end - position, 0, batch->size),
                .next_rows = (int)CLAMP(end - position - batch->size, 0, batch->size)};
-    if (!worth_reading_ahead(loader))
+    if (loader->resident || !worth_reading_ahead(loader))
         job.next_rows = 0;
     int *samples = job.samples;
     for (int row = 0; row < job.rows + job.next_rows; row++)
         samples[row] = sample_at(loader, position + row);
     if (batch->targets)
         memset(batch->targets, 0, (size_t)batch->size * loader->dataset->classes.count * sizeof(float));
-    job.tasks = (int)MIN(divide_up(job.rows * loader->sample_values, VALUES_PER_TASK), job.rows);
-    if (job.tasks > 0)
-        pool_run(loader->pool, job.tasks, fill_rows, &job);
-    batch->count = close_gaps(&job);
+    if (loader->resident)
+        fill_on_device(&job);
+    else
+        fill_on_host(&job);
     free(samples);
     return report_problems(loader, loader->training && batch->count < batch->size, error);
 }

@@ -5,13 +5,12 @@
 
 #include <string.h>
 
-static bool reads_pictures(const Pipeline *pipeline) {
+bool pipeline_reads_pictures(const Pipeline *pipeline) {
     const Npy *array = &pipeline->split->samples->source->array;
     return !array->items || preprocess_sees_pictures(&pipeline->preprocessing, array);
 }
 
-/* The size in which a picture is cached: whole if it will be cropped at random, and otherwise the net's. */
-static Size reduced_size(const Pipeline *pipeline, Size original) {
+Size pipeline_reduced_size(const Pipeline *pipeline, Size original) {
     if (!augmentation_reframes(&pipeline->augmentation))
         return preprocessing_size(&pipeline->preprocessing);
     double wanted = augmentation_short_side(&pipeline->augmentation, &pipeline->preprocessing);
@@ -19,7 +18,7 @@ static Size reduced_size(const Pipeline *pipeline, Size original) {
     return (Size){(int)lround(original.width * scale), (int)lround(original.height * scale)};
 }
 
-static bool read_reduced(const Pipeline *pipeline, const Sample *sample, Image *picture, Error *error) {
+bool pipeline_read_reduced(const Pipeline *pipeline, const Sample *sample, Image *picture, Error *error) {
     const Preprocessing *preprocessing = &pipeline->preprocessing;
     if (!augmentation_reframes(&pipeline->augmentation))
         return sample_read_picture(sample, preprocessing_size(preprocessing), picture, error) &&
@@ -27,11 +26,11 @@ static bool read_reduced(const Pipeline *pipeline, const Sample *sample, Image *
     int side = augmentation_short_side(&pipeline->augmentation, preprocessing);
     if (!sample_read_picture(sample, (Size){side, side}, picture, error))
         return false;
-    Size size = reduced_size(pipeline, picture->original);
+    Size size = pipeline_reduced_size(pipeline, picture->original);
     return preprocess_place(preprocessing, picture, (Placement){0, 0, size.width, size.height}, size, error);
 }
 
-static bool augment_picture(const Pipeline *pipeline, const Image *reduced, Random *random, float *values,
+static bool augment_picture(const Pipeline *pipeline, const Image *reduced, const Look *look, float *values,
                             Error *error) {
     const Augmentation *augmentation = &pipeline->augmentation;
     bool reframes = augmentation_reframes(augmentation), recolours = augmentation_recolours(augmentation);
@@ -43,45 +42,57 @@ static bool augment_picture(const Pipeline *pipeline, const Image *reduced, Rand
     Image canvas;
     bool ok =
         image_create(&canvas, size.width, size.height, reduced->channels, error) &&
-        (!reframes || augment_frame(augmentation, &pipeline->preprocessing, reduced, random, &canvas, error));
+        (!reframes || augment_frame(augmentation, &pipeline->preprocessing, reduced, look, &canvas, error));
     if (ok) {
         if (!reframes)
             memcpy(canvas.pixels, reduced->pixels, image_bytes(&canvas));
         if (recolours)
-            augment_colour(augmentation, random, &canvas);
+            image_change_colour(&canvas, look->colour);
         preprocess_normalize(&pipeline->preprocessing, &canvas, values);
     }
     image_free(&canvas);
     return ok;
 }
 
-static bool read_values(const Pipeline *pipeline, int index, Random *random, float *values, Error *error) {
-    const Sample *sample = &pipeline->split->samples[index];
-    if (!reads_pictures(pipeline))
+static Look draw_look(const Pipeline *pipeline, Size original, Showing showing, Random *random) {
+    return augment_draw_look(&pipeline->augmentation, &pipeline->preprocessing, original, showing.mirrored,
+                             random);
+}
+
+/* The look is drawn on the way, since it may depend on the picture's size. */
+static bool read_values(const Pipeline *pipeline, Showing showing, Random *random, Look *look, float *values,
+                        Error *error) {
+    const Sample *sample = &pipeline->split->samples[showing.index];
+    if (!pipeline_reads_pictures(pipeline)) {
+        *look = draw_look(pipeline, (Size){0}, showing, random);
         return preprocess_array(&pipeline->preprocessing, &sample->source->array, sample->index, values,
                                 error);
-    const Image *cached = cache_find(pipeline->cache, index);
-    if (cached)
-        return augment_picture(pipeline, cached, random, values, error);
-    Image reduced;
-    if (!read_reduced(pipeline, sample, &reduced, error))
-        return false;
-    cache_offer(pipeline->cache, index, &reduced);
-    bool ok = augment_picture(pipeline, &reduced, random, values, error);
-    image_free(&reduced);
+    }
+    Image fresh;
+    const Image *picture = cache_find(pipeline->cache, showing.index);
+    if (!picture) {
+        if (!pipeline_read_reduced(pipeline, sample, &fresh, error))
+            return false;
+        picture = &fresh;
+        cache_offer(pipeline->cache, showing.index, picture);
+    }
+    *look = draw_look(pipeline, picture->original, showing, random);
+    bool ok = augment_picture(pipeline, picture, look, values, error);
+    if (picture == &fresh)
+        image_free(&fresh);
     return ok;
 }
 
 bool pipeline_run(const Pipeline *pipeline, Showing showing, Random *random, float *scratch, float *input,
                   Error *error) {
-    const Augmentation *augmentation = &pipeline->augmentation;
-    bool moves = augmentation_moves(augmentation);
-    if (!read_values(pipeline, showing.index, random, moves ? scratch : input, error))
+    bool moves = augmentation_moves(&pipeline->augmentation);
+    Look look;
+    if (!read_values(pipeline, showing, random, &look, moves ? scratch : input, error))
         return false;
     if (moves)
-        augment_move(augmentation, showing.mirrored, random, pipeline->preprocessing.input, scratch, input);
-    if (augmentation->cutout > 0)
-        augment_cutout(augmentation, random, pipeline->preprocessing.input, input);
+        augment_move(look.move, pipeline->preprocessing.input, scratch, input);
+    if (pipeline->augmentation.cutout > 0)
+        augment_cutout(look.cutout, pipeline->preprocessing.input, input);
     return true;
 }
 
@@ -94,7 +105,7 @@ static bool check_source(const Pipeline *pipeline, const Source *source, const c
     const Preprocessing *preprocessing = &pipeline->preprocessing;
     if (!source->array.items)
         return preprocess_check_pictures(preprocessing, 3, path, error);
-    if (!reads_pictures(pipeline) && augmentation_reframes(&pipeline->augmentation))
+    if (!pipeline_reads_pictures(pipeline) && augmentation_reframes(&pipeline->augmentation))
         return FAIL_AT(error, ((Place){source->array.path, 0}),
                        "only uint8 pictures can be cropped or turned; save the array as uint8, or do without "
                        "min_crop, max_crop, aspect and angle");
@@ -106,9 +117,11 @@ static bool worth_caching(const Pipeline *pipeline, const Dataset *dataset, size
     const Source *source = pipeline->split->samples->source;
     Shape natural;
     Error ignored;
-    if (budget == 0 || !reads_pictures(pipeline) || !dataset_natural_shape(dataset, &natural, &ignored))
+    if (budget == 0 || !pipeline_reads_pictures(pipeline) ||
+        !dataset_natural_shape(dataset, &natural, &ignored))
         return false;
-    Size original = {shape_width(natural), shape_height(natural)}, size = reduced_size(pipeline, original);
+    Size original = {shape_width(natural), shape_height(natural)},
+         size = pipeline_reduced_size(pipeline, original);
     bool ready_as_it_is =
         source->array.items && size.width == original.width && size.height == original.height;
     double bytes = (double)size.width * size.height * shape_channels(pipeline->preprocessing.input);

@@ -30,3 +30,9 @@ bool pipeline_run(const Pipeline *pipeline, Showing showing, Random *random, flo
                   Error *error);
 
 void pipeline_read_ahead(const Pipeline *pipeline, int index);
+
+/* Other samples are plain values, which go in as they are. */
+bool pipeline_reads_pictures(const Pipeline *pipeline);
+/* The size in which a picture is kept: whole if it will be cropped at random, and otherwise the net's. */
+Size pipeline_reduced_size(const Pipeline *pipeline, Size original);
+bool pipeline_read_reduced(const Pipeline *pipeline, const Sample *sample, Image *picture, Error *error);

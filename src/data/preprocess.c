@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "compute/pixel_formulas.h"
 #include "data/array.h"
 
 #include <stdlib.h>
@@ -136,13 +137,18 @@ WIDE_VECTORS static void standardize(const uint8_t *restrict bytes, size_t count
     for (size_t done = 0; done < count; done += period) {
         size_t length = MIN(period, count - done);
         for (size_t i = 0; i < length; i++)
-            /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): i is within the period */
-            values[done + i] = ((float)bytes[done + i] / 255 - means[i]) * factors[i];
+            /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): i is within the period */
+            values[done + i] = normalized_byte(bytes[done + i], (Scaling){means[i], factors[i]});
     }
 }
 
 static double value_for_channel(const Numbers *numbers, int channel, double fallback) {
     return numbers->count == 0 ? fallback : numbers->items[numbers->count == 1 ? 0 : channel];
+}
+
+Scaling preprocess_scaling(const Preprocessing *preprocessing, int channel) {
+    return (Scaling){(float)value_for_channel(&preprocessing->mean, channel, 0),
+                     (float)(1 / value_for_channel(&preprocessing->std, channel, 1))};
 }
 
 void preprocess_normalize(const Preprocessing *preprocessing, const Image *picture, float *input) {
@@ -156,9 +162,10 @@ void preprocess_normalize(const Preprocessing *preprocessing, const Image *pictu
     float means[REPEATS * MAX_NUMBERS], factors[REPEATS * MAX_NUMBERS];
     int period = REPEATS * channels;
     for (int i = 0; i < period; i++) {
-        means[i] = i < channels ? (float)value_for_channel(&preprocessing->mean, i, 0) : means[i - channels];
-        factors[i] =
-            i < channels ? (float)(1 / value_for_channel(&preprocessing->std, i, 1)) : factors[i - channels];
+        Scaling scaling = i < channels ? preprocess_scaling(preprocessing, i)
+                                       : (Scaling){means[i - channels], factors[i - channels]};
+        means[i] = scaling.mean;
+        factors[i] = scaling.factor;
     }
     standardize(picture->pixels, image_bytes(picture), means, factors, (size_t)period, input);
 }

@@ -60,5 +60,6 @@ bool preprocess_fit(const Preprocessing *preprocessing, Image *picture, Error *e
 
 /* (byte / 255 - mean) / std, of a picture that fits. */
 void preprocess_normalize(const Preprocessing *preprocessing, const Image *picture, float *input);
-/* Whether that gives these very values for some picture. */
+Scaling preprocess_scaling(const Preprocessing *preprocessing, int channel);
+/* Whether preprocess_normalize gives these very values for some picture. */
 bool preprocess_could_give(const Preprocessing *preprocessing, const float *input);

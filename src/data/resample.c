@@ -3,7 +3,7 @@
 #include "data/transform.h"
 
 #include "base/memory.h"
-#include "base/numbers.h"
+#include "compute/pixel_formulas.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -24,19 +24,16 @@ typedef struct {
 
 static Filter filter_create(int source_size, int64_t offset, int64_t scaled_size, int canvas_size) {
     int64_t first = MAX(offset, 0), end = MIN(offset + scaled_size, canvas_size);
-    double scale = (double)source_size / (double)scaled_size, radius = MAX(scale, 1);
-    Filter filter = {{first, MAX(end - first, 0)}, MIN((int)ceil(2 * radius), source_size), NULL, NULL};
+    Triangle triangle = triangle_for(source_size, scaled_size);
+    Filter filter = {{first, MAX(end - first, 0)}, triangle.taps, NULL, NULL};
     filter.starts = allocate((size_t)filter.visible.count, sizeof *filter.starts);
     filter.weights = allocate((size_t)(filter.visible.count * filter.taps), sizeof *filter.weights);
     for (int64_t i = 0; i < filter.visible.count; i++) {
-        double centre = ((double)(first + i - offset) + 0.5) * scale - 0.5;
-        int start = (int)floor(centre - radius) + 1;
-        filter.starts[i] = start = CLAMP(start, 0, source_size - filter.taps);
+        double centre = triangle_centre(triangle, first + i - offset);
+        filter.starts[i] = triangle_start(triangle, centre);
         float *weights = filter.weights + i * filter.taps, total = 0;
-        for (int tap = 0; tap < filter.taps; tap++) {
-            double weight = radius - fabs(start + tap - centre);
-            total += weights[tap] = (float)MAX(weight, 0);
-        }
+        for (int tap = 0; tap < filter.taps; tap++)
+            total += weights[tap] = triangle_weight(triangle, centre, filter.starts[i] + tap);
         for (int tap = 0; tap < filter.taps; tap++)
             weights[tap] /= total;
     }

@@ -1,6 +1,7 @@
 /* Operations on 8-bit images. */
 #pragma once
 
+#include "compute/jobs/compose.h"
 #include "data/image.h"
 
 /*
@@ -22,21 +23,11 @@ bool image_turn_upright(Image *image, int orientation, Error *error);
 /* Grey to RGB or back, unless it has that many channels already. */
 bool image_convert_channels(Image *image, int channels, Error *error);
 
-/* Where a whole picture lands on a canvas, in the canvas's pixels. It may reach past the edges. */
-typedef struct {
-    int64_t left, top, width, height;
-} Placement;
-
 /* Scales with a triangle filter that widens when it shrinks, as Pillow's and torchvision's bilinear does. */
 void image_place(const Image *picture, Placement placement, uint8_t background, const Image *canvas);
 
 /* Fills the canvas from the middle of the picture, turned anticlockwise. What lies outside is black. */
 void image_rotate(const Image *picture, float degrees, const Image *canvas);
-
-/* Darknet's change in HSV: the hue is added, as a share of the circle, and the others are factors. */
-typedef struct {
-    float hue, saturation, exposure;
-} ColourChange;
 
 /* For RGB. Any other image gets only the exposure. */
 void image_change_colour(const Image *image, ColourChange change);

@@ -130,6 +130,8 @@ typedef enum {
 
 void net_send(Net *net, unsigned cargo);
 void net_fetch(Net *net, unsigned cargo);
+/* For a caller that fills the first input on the device. Until the next plan, it is no longer sent. */
+float *net_device_input(Net *net);
 
 /* The pass's seed and index count only here, so one recording of the rest serves every pass. */
 void net_draw_keys(Net *net, const Pass *pass);

@@ -62,3 +62,9 @@ void net_send(Net *net, unsigned cargo) {
 void net_fetch(Net *net, unsigned cargo) {
     ship(net, cargo, device_fetch);
 }
+
+float *net_device_input(Net *net) {
+    Buffer buffer = net->nodes[net->layers[net->inputs[0]].position].kept;
+    find_parcel(net, buffer)->cargo &= ~(unsigned)CARGO_BATCH;
+    return arena_address(&net->arena, buffer);
+}

@@ -6,6 +6,7 @@
 #include "data/array.h"
 #include "data/source.h"
 #include "tasks/infer.h"
+#include "tasks/room.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -189,9 +190,10 @@ static bool fill_targets(const Model *model, const Loader *loader, const Batch *
 }
 
 /* The caller frees its `samples`. */
-static Batch planned_batch(const Model *model) {
+static Batch planned_batch(const Model *model, const Loader *loader) {
     int size = shape_batch(net_input_shape(model->net));
-    return (Batch){.inputs = net_input(model->net),
+    return (Batch){.inputs =
+                       loader_device_bytes(loader) ? net_device_input(model->net) : net_input(model->net),
                    .targets = model->classes.count > 0 ? net_targets(model->net) : NULL,
                    .samples = allocate((size_t)size, sizeof(int)),
                    .size = size};
@@ -227,8 +229,14 @@ static bool fill(const Model *model, Loader *loader, int64_t position, float smo
     return filled;
 }
 
+/* Indices are checked on the host, and are so few that they stream fast enough. */
+bool feed_move_to_device(const Model *model, Loader *loader, Device *device, int batch, Error *error) {
+    return !device->accelerator || net_input_at(model->net, 0).indices ||
+           loader_move_to_device(loader, device, batch, room_left(device) / 2, error);
+}
+
 bool feed_fill_batch(Model *model, Loader *loader, int64_t position, Error *error) {
-    Batch batch = planned_batch(model);
+    Batch batch = planned_batch(model, loader);
     bool filled = fill(model, loader, position, model->settings.label_smooth_eps, &batch, error);
     free(batch.samples);
     return filled;
@@ -253,10 +261,11 @@ bool feed_evaluate(Model *model, const EvaluationSetup *setup, Scorer *scorer, E
     int total = setup->split->count;
     if (!net_plan(model->net, NET_PREDICT, CLAMP(total, 1, setup->batch), error))
         return false;
-    Batch batch = planned_batch(model);
+    Batch batch = planned_batch(model, setup->loader);
     bool loaded = true;
     for (int64_t position = 0; position < total; position += batch.size) {
-        loaded = fill(model, setup->loader, position, 0, &batch, error) && infer(model, true, error);
+        loaded = fill(model, setup->loader, position, 0, &batch, error) &&
+                 infer(model, setup->loader, true, error);
         if (!loaded)
             break;
         for (int row = 0; row < batch.count; row++, evaluation->samples++) {

@@ -19,6 +19,10 @@ bool feed_read_input(const Model *model, int input, const Npy *array, int sample
 /* Whether the inputs that take indices have valid ones in this row. */
 bool feed_check_indices(const Model *model, int row, Error *error);
 
+/* Keeps the loader's samples on an accelerator, if they fit in half of the memory that the plans have left.
+ */
+bool feed_move_to_device(const Model *model, Loader *loader, Device *device, int batch, Error *error);
+
 /* The TaskType functions of those names. */
 bool feed_fill_batch(Model *model, Loader *loader, int64_t position, Error *error);
 void feed_invent_targets(Model *model, uint64_t seed);

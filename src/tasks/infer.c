@@ -20,29 +20,39 @@ static float *copy_of(const float *values, Shape shape) {
     return memcpy(allocate(count, sizeof *values), values, count * sizeof *values);
 }
 
-static void mirror(Shape shape, const float *from, float *to) {
+static void swap_pixels(float *one, float *other, int channels) {
+    for (int channel = 0; channel < channels; channel++) {
+        float value = one[channel];
+        one[channel] = other[channel];
+        other[channel] = value;
+    }
+}
+
+static void mirror_input(Net *net, Loader *loader) {
+    if (loader && loader_device_bytes(loader)) {
+        loader_mirror_on_device(loader);
+        return;
+    }
+    Shape shape = net_input_shape(net);
     int64_t width = shape_width(shape);
-    int64_t channels = shape_channels(shape);
-    for (int64_t line = 0; line < (int64_t)shape_batch(shape) * shape_height(shape); line++)
-        for (int64_t x = 0; x < width; x++)
-            memcpy(to + (line * width + x) * channels, from + (line * width + width - 1 - x) * channels,
-                   (size_t)channels * sizeof *to);
+    int channels = shape_channels(shape);
+    float *line = net_input(net);
+    for (const float *end = line + shape_count(shape); line < end; line += width * channels)
+        for (int64_t x = 0; x < width / 2; x++)
+            swap_pixels(line + x * channels, line + (width - 1 - x) * channels, channels);
 }
 
 /* Gives the outputs for the mirrored input, which it then puts back. The caller frees them. */
-static float *run_mirrored(Net *net) {
-    Shape shape = net_input_shape(net);
-    float *pictures = copy_of(net_input(net), shape);
-    mirror(shape, pictures, net_input(net));
+static float *run_mirrored(Net *net, Loader *loader) {
+    mirror_input(net, loader);
     net_forward(net, &(Pass){0});
     float *outputs = copy_of(net_output(net), net_output_shape(net));
-    memcpy(net_input(net), pictures, (size_t)shape_count(shape) * sizeof *pictures);
-    free(pictures);
+    mirror_input(net, loader);
     return outputs;
 }
 
-bool infer(Model *model, bool scored, Error *error) {
-    float *mirrored = model->settings.mirror_average ? run_mirrored(model->net) : NULL;
+bool infer(Model *model, Loader *loader, bool scored, Error *error) {
+    float *mirrored = model->settings.mirror_average ? run_mirrored(model->net, loader) : NULL;
     net_forward(model->net, &(Pass){.scored = scored});
     float *outputs = (float *)net_output(model->net);
     for (int64_t i = 0; mirrored && i < shape_count(net_output_shape(model->net)); i++)

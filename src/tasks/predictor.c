@@ -21,17 +21,18 @@ typedef struct {
 
 struct Predictor {
     Model *model;
-    Pool *pool;
+    Device *device;
     PredictionHandler *handler;
     void *context;
     Slot *slots;
     int capacity, queued, planned;
 };
 
-Predictor *predictor_create(Model *model, Pool *pool, int batch, PredictionHandler *handler, void *context) {
+Predictor *predictor_create(Model *model, Device *device, int batch, PredictionHandler *handler,
+                            void *context) {
     Predictor *predictor = allocate(1, sizeof *predictor);
-    *predictor =
-        (Predictor){model, pool, handler, context, allocate((size_t)batch, sizeof(Slot)), .capacity = batch};
+    *predictor = (Predictor){
+        model, device, handler, context, allocate((size_t)batch, sizeof(Slot)), .capacity = batch};
     return predictor;
 }
 
@@ -103,15 +104,24 @@ static void hand_over(Predictor *predictor, int row) {
     predictor->handler(predictor->context, &prediction);
 }
 
+/* An accelerator runs some idle rows sooner than it makes its plans for another batch size. */
+static bool plan_batch(Predictor *predictor, Error *error) {
+    int rows = predictor->queued;
+    if (rows == predictor->planned || (rows < predictor->planned && predictor->device->accelerator))
+        return true;
+    if (!net_plan(predictor->model->net, NET_PREDICT, rows, error))
+        return false;
+    predictor->planned = rows;
+    return true;
+}
+
 bool predictor_flush(Predictor *predictor, Error *error) {
-    Net *net = predictor->model->net;
     if (predictor->queued == 0)
         return true;
-    if (predictor->queued != predictor->planned && !net_plan(net, NET_PREDICT, predictor->queued, error))
+    if (!plan_batch(predictor, error))
         return false;
-    predictor->planned = predictor->queued;
-    pool_run(predictor->pool, predictor->queued, load_slot, predictor);
-    if (!infer(predictor->model, false, error))
+    pool_run(predictor->device->pool, predictor->queued, load_slot, predictor);
+    if (!infer(predictor->model, NULL, false, error))
         return false;
     for (int row = 0; row < predictor->queued; row++)
         hand_over(predictor, row);

@@ -14,7 +14,8 @@ typedef void PredictionHandler(void *context, const Prediction *prediction);
 
 typedef struct Predictor Predictor;
 
-Predictor *predictor_create(Model *model, Pool *pool, int batch, PredictionHandler *handler, void *context);
+Predictor *predictor_create(Model *model, Device *device, int batch, PredictionHandler *handler,
+                            void *context);
 void predictor_destroy(Predictor *predictor);
 
 /*

@@ -56,22 +56,28 @@ static bool measure_statistics(Run *run, Error *error) {
         return true;
     int64_t passes =
         divide_up(MIN(run_samples(run), STATISTICS_SAMPLES), settings_pass_size(&stepper->settings));
+    net_send(stepper->net, CARGO_VALUES);
     for (int64_t index = 0; index < passes; index++) {
         if (!stepper->fill(stepper->context, index, error))
             return false;
-        net_forward(stepper->net,
-                    &(Pass){.seed = (uint64_t)stepper->settings.seed, .index = (uint64_t)index});
+        Pass pass = {.seed = (uint64_t)stepper->settings.seed, .index = (uint64_t)index};
+        net_send(stepper->net, CARGO_BATCH);
+        net_draw_keys(stepper->net, &pass);
+        net_queue_forward(stepper->net, &pass);
+        if (!net_wait(stepper->net, error))
+            return false;
     }
+    net_fetch(stepper->net, CARGO_VALUES);
     return net_wait(stepper->net, error);
 }
 
+/* It swaps even after a failure, since checkpoint_withdraw swaps back. */
 bool checkpoint_present(Run *run, Error *error) {
-    if (!stepper_fetch(&run->stepper, error))
-        return false;
+    bool fetched = stepper_fetch(&run->stepper, error);
     if (!average_of(run))
-        return true;
+        return fetched;
     swap_average(run);
-    return run->stepper.steps == 0 || measure_statistics(run, error);
+    return fetched && (run->stepper.steps == 0 || measure_statistics(run, error));
 }
 
 void checkpoint_withdraw(Run *run) {

@@ -10,7 +10,7 @@
 #include <math.h>
 
 enum { STEPS_PER_ROW = 50, STEPS_BETWEEN_REVIEWS = 50, FEWEST_REVIEWS = 10 };
-static const double CHECKPOINT_SECONDS = 600;
+static const double CHECKPOINT_SECONDS = 600, ACCELERATOR_CHECKPOINT_GAP = 10;
 
 static int64_t whole_epochs(const Run *run, int64_t step) {
     return step * run->stepper.settings.batch / run_samples(run);
@@ -101,11 +101,17 @@ static bool present(Run *run, Error *error) {
            diverged(run, "a batch-norm statistic", error);
 }
 
+static bool write_checkpoint(Run *run, Error *error) {
+    bool saved = checkpoint_save(run, error);
+    run->saved_at = clock_seconds();
+    return saved;
+}
+
 /* Saves between reviews. Until there has been one, this is also the best model there is. */
 static bool save(Run *run, Error *error) {
     bool saved = present(run, error) &&
                  (run->history.best_step > 0 || model_save(run->model, run->folder.best, NULL, error)) &&
-                 checkpoint_save(run, error);
+                 write_checkpoint(run, error);
     checkpoint_withdraw(run);
     return saved;
 }
@@ -131,6 +137,12 @@ static bool is_better(const Evaluation *candidate, const Evaluation *best) {
     return gain > 0 || (gain == 0 && candidate->loss < best->loss);
 }
 
+/* An accelerator's epoch can take less time than writing a checkpoint does. */
+static bool checkpoint_can_wait(const Run *run) {
+    return run->stepper.device->accelerator && !run_finished(run) &&
+           clock_seconds() - run->saved_at < ACCELERATOR_CHECKPOINT_GAP;
+}
+
 /* The checkpoint comes last, so a run killed on the way does all this again, with the same result. */
 static bool record_review(Run *run, const Evaluation *validation, Error *error) {
     History *history = &run->history;
@@ -143,7 +155,7 @@ static bool record_review(Run *run, const Evaluation *validation, Error *error) 
             return false;
     }
     history->reviewed_step = run->stepper.steps;
-    return checkpoint_save(run, error);
+    return checkpoint_can_wait(run) || write_checkpoint(run, error);
 }
 
 /* A review that is asked to stop stays due, and is done when the run is resumed. */
@@ -161,19 +173,18 @@ static bool review(Run *run, const RunObserver *observer, Error *error) {
 }
 
 bool run_train(Run *run, const RunObserver *observer, Error *error) {
-    double saved_at = clock_seconds();
+    run->saved_at = clock_seconds();
     while (!run_finished(run)) {
         if (*observer->stop)
             return save(run, error);
         bool reviews = review_is_due(run);
-        if (!reviews && clock_seconds() - saved_at < CHECKPOINT_SECONDS) {
+        if (!reviews && clock_seconds() - run->saved_at < CHECKPOINT_SECONDS) {
             if (!take_step(run, observer, error))
                 return false;
             continue;
         }
         if (!(reviews ? review(run, observer, error) : save(run, error)))
             return false;
-        saved_at = clock_seconds();
     }
     return true;
 }

@@ -72,20 +72,42 @@ static bool open_loaders(Run *run, const Setup *setup, Error *error) {
     return run->validation && feed_check(model, run->validation, NULL, error);
 }
 
-/* Validation's plan is made too, so that a lack of memory shows now and not after an epoch. */
+/*
+ * A lack of memory is to show now and not after an epoch. An accelerator also runs the plan once, since its
+ * libraries take memory of their own at first use.
+ */
+static bool try_validation(Run *run, Error *error) {
+    Stepper *stepper = &run->stepper;
+    int batch = MIN(settings_pass_size(&stepper->settings), loader_split(run->validation)->count);
+    if (!net_plan(stepper->net, NET_PREDICT, batch, error))
+        return false;
+    if (stepper->device->accelerator)
+        net_forward(stepper->net, &(Pass){.scored = true});
+    return stepper_plan(stepper, error);
+}
+
 static bool open_stepper(Run *run, const Setup *setup, Error *error) {
     Net *net = run->model->net;
     if (!net_has_loss(net))
         return FAIL_AT(error, (Place){.file = run->model->config->file},
                        "the net has no loss to train on; end it with a [softmax] layer or a [cost]");
-    if (run->validation && !net_plan(net, NET_PREDICT, settings_pass_size(&setup->settings), error))
-        return false;
     if (!stepper_open(&run->stepper, net, setup->request->device, &setup->settings, error))
         return false;
     run->stepper.fill = fill_batch;
     run->stepper.context = run;
     run->stepper.steps = setup->steps;
-    return true;
+    return !run->validation || try_validation(run, error);
+}
+
+/* That reads every sample, which is in vain for a run with less than an epoch to go. */
+static bool move_data_to_device(Run *run, Error *error) {
+    const Stepper *stepper = &run->stepper;
+    if ((stepper->settings.max_batches - stepper->steps) * stepper->settings.batch < run_samples(run))
+        return true;
+    int batch = settings_pass_size(&stepper->settings);
+    return feed_move_to_device(run->model, run->training, stepper->device, batch, error) &&
+           (!run->validation ||
+            feed_move_to_device(run->model, run->validation, stepper->device, batch, error));
 }
 
 static bool write_config(const Run *run, Error *error) {
@@ -114,6 +136,8 @@ static bool start(Run *run, Setup *setup, Error *error) {
         return false;
     LoaderSetup training = loader_setup(run, setup, SPLIT_TRAIN);
     if (!request->weights && !whiten_first_layer(run->model, &training, error))
+        return false;
+    if (!move_data_to_device(run, error))
         return false;
     request->before_writing();
     if (run_folder_claim(&run->folder, request->out, run->model->config->file, error) &&
@@ -165,7 +189,7 @@ static bool resume(Run *run, Setup *setup, Error *error) {
     setup->checkpoint = NULL;
     if (!run->model || !check_same_data(run, error) || !check_same_config(run, setup, error) ||
         !open_loaders(run, setup, error) || !open_stepper(run, setup, error) ||
-        !checkpoint_read_optimizer(run, error))
+        !checkpoint_read_optimizer(run, error) || !move_data_to_device(run, error))
         return false;
     if (run_finished(run))
         return true;

@@ -44,6 +44,7 @@ typedef struct {
     Stepper stepper;
     History history;
     RunFolder folder;
+    double saved_at; /* by clock_seconds */
 } Run;
 
 /* Does all that can be checked before the first step. A refused run leaves nothing behind. */

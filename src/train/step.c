@@ -1,5 +1,6 @@
 #include "train/step.h"
 
+#include "tasks/room.h"
 #include "train/schedule.h"
 
 #include <math.h>
@@ -7,7 +8,9 @@
 bool stepper_open(Stepper *stepper, Net *net, Device *device, const TrainSettings *settings, Error *error) {
     *stepper = (Stepper){.net = net, .device = device, .settings = *settings};
     stepper->optimizer = optimizer_create(settings, net_parameters(net), device, error);
-    return stepper->optimizer && stepper_plan(stepper, error);
+    return stepper->optimizer &&
+           room_check_training(net, device, settings->batch, settings->subdivisions, error) &&
+           stepper_plan(stepper, error);
 }
 
 static void forget_passes(Stepper *stepper) {
@@ -39,7 +42,8 @@ bool stepper_fetch(Stepper *stepper, Error *error) {
 
 /* A failure is told only when that batch is due. */
 static void feed(Stepper *stepper, int64_t pass) {
-    stepper->feeding_failed |= stepper->fill && !stepper->fill(stepper->context, pass, &stepper->feeding_error);
+    stepper->feeding_failed |=
+        stepper->fill && !stepper->fill(stepper->context, pass, &stepper->feeding_error);
     net_send(stepper->net, CARGO_BATCH);
     stepper->is_fed = true;
 }

@@ -13,8 +13,8 @@ typedef struct {
     Optimizer *optimizer;
     FillBatch *fill; /* NULL trains on whatever the net's input and targets hold */
     void *context;
-    int64_t steps; /* taken so far */
-    bool on_device;             /* it has newer weights and moments than the host */
+    int64_t steps;               /* taken so far */
+    bool on_device;              /* it has newer weights and moments than the host */
     bool is_fed, feeding_failed; /* the next pass's batch has been filled and sent already, or could not be */
     Error feeding_error;
     Recording recordings[2][2]; /* of a pass, by whether it accumulates and whether it updates */
