@@ -3,6 +3,7 @@
  * are its steps. Without a fold a unit has one step. With one, its steps are folded value by value into a
  * tile, whose own rows or columns are folded last.
  */
+#include "compute/map_space.h"
 #include "cpu/kernels/fold.h"
 #include "cpu/kernels/formula.h"
 #include "cpu/kernels/tiling.h"
@@ -275,27 +276,9 @@ __attribute__((noinline)) static void run_in_shares(Device *device, Plan *plan) 
 
 /* ---- Planning ---- */
 
-static void widen(View *space, const View *view) {
-    for (int axis = 0, place = space->rank - view->rank; axis < view->rank; axis++, place++)
-        space->sizes[place] = MAX(space->sizes[place], view->sizes[axis]);
-}
-
-static void find_space(const Map *job, View *space) {
-    int inputs = formula_inputs(job->formula);
-    *space = (View){job->view.rank};
-    for (int index = 0; index < inputs; index++)
-        space->rank = MAX(space->rank, job->inputs[index].view.rank);
-    widen(space, &job->view);
-    for (int index = 0; index < inputs; index++)
-        widen(space, &job->inputs[index].view);
-}
-
 static View *add_view(Plan *plan, const View *view) {
     View *added = &plan->views[plan->view_count++];
-    *added = plan->space;
-    added->offset = view->offset;
-    for (int axis = 0, place = added->rank - view->rank; axis < view->rank; axis++, place++)
-        added->strides[place] = view->sizes[axis] == 1 ? 0 : view->strides[axis];
+    spread_view(view, &plan->space, added);
     return added;
 }
 
@@ -313,27 +296,9 @@ static void start_plan(Plan *plan, const Map *job, const View *space) {
     }
 }
 
-static int64_t distinct_values(const View *view) {
-    int64_t count = 1;
-    for (int axis = 0; axis < view->rank; axis++)
-        count *= view->strides[axis] ? view->sizes[axis] : 1;
-    return count;
-}
-
-static void swap_views(View *one, View *other) {
-    View spare = *one;
-    *one = *other;
-    *other = spare;
-}
-
-/* The largest tensor decides the order of the axes. Among equals it is a result. */
 static void simplify(Plan *plan) {
-    View *views = plan->views, *lead = views;
-    for (View *view = views + 1; view < views + plan->view_count; view++)
-        lead = distinct_values(view) >= distinct_values(lead) ? view : lead;
-    swap_views(views, lead);
-    views_simplify(views, plan->view_count);
-    swap_views(views, lead);
+    View *views = plan->views;
+    simplify_by_largest(views, plan->view_count);
     for (View *view = views; view < views + plan->view_count; view++)
         if (view->rank == 1)
             *view = (View){2, {1, view->sizes[0]}, {0, view->strides[0]}, view->offset};
@@ -400,13 +365,6 @@ static void run_plan(Device *device, Plan *plan) {
         pool_run(device->pool, plan->tasks, map_task, plan);
 }
 
-static float fold_scale(const Plan *plan) {
-    const Map *job = plan->job;
-    return job->fold == FOLD_MEAN
-               ? (float)((double)distinct_values(&job->view) / (double)view_count(plan->space))
-               : 1;
-}
-
 void PRIMITIVE(map)(Device *device, const Map *job) {
     Plan plan;
     View space;
@@ -415,7 +373,7 @@ void PRIMITIVE(map)(Device *device, const Map *job) {
     plan.results[plan.result_count++] =
         (Result){job->output, add_view(&plan, &job->view), VALUE, job->accumulate};
     plan.fold = job->fold;
-    plan.result_scale = fold_scale(&plan);
+    plan.result_scale = fold_scale(job, &space);
     run_plan(device, &plan);
 }
 
@@ -425,25 +383,18 @@ static void add_gradient(Plan *plan, int index) {
         (Result){input->gradient, add_view(plan, &input->view), index, input->accumulate};
 }
 
-/* One pass gives the gradients that do not fold, and at most one that does: that of a broadcast input. */
 void PRIMITIVE(map_backward)(Device *device, const Map *job) {
     View space;
     find_space(job, &space);
-    int folded[MAP_INPUTS], folded_count = 0, whole[MAP_INPUTS], whole_count = 0;
-    for (int index = 0; index < formula_inputs(job->formula) && index < MAP_INPUTS; index++)
-        if (job->inputs[index].gradient && distinct_values(&job->inputs[index].view) < view_count(space))
-            folded[folded_count++] = index;
-        else if (job->inputs[index].gradient)
-            whole[whole_count++] = index;
-    while (folded_count + whole_count > 0) {
+    GradientPass passes[MAP_INPUTS];
+    int count = find_gradient_passes(job, &space, passes);
+    for (const GradientPass *pass = passes; pass < passes + count; pass++) {
         Plan plan;
         start_plan(&plan, job, &space);
         add_operand(&plan, GRADIENT, job->output_gradient, &job->view, &job->loss_scale);
-        plan.gradient_scale = fold_scale(&plan);
-        if (folded_count > 0)
-            add_gradient(&plan, folded[--folded_count]);
-        while (whole_count > 0)
-            add_gradient(&plan, whole[--whole_count]);
+        plan.gradient_scale = fold_scale(job, &space);
+        for (int index = 0; index < pass->count; index++)
+            add_gradient(&plan, pass->inputs[index]);
         run_plan(device, &plan);
     }
 }

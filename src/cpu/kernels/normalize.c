@@ -6,6 +6,8 @@
 #include "cpu/kernels/across.h"
 #include "cpu/kernels/stage.h"
 
+#include "compute/normalize_formulas.h"
+
 enum {
     TILE_FLOATS = 2048,
     TILE_COLUMNS = 512,
@@ -257,10 +259,6 @@ static void average(const Work *work, const Tile *tile, Action action) {
     }
 }
 
-ALWAYS_INLINE lane inverse_deviation_of(const Normalize *job, lane variance) {
-    return 1 / lane_sqrt(lane_max(lane_of(job->floor), variance) + job->epsilon);
-}
-
 /* Measures around MEAN, and moves that. False if it moved so far that the variance has lost digits. */
 static bool measure(const Work *work, const Tile *tile) {
     const Normalize *job = work->job;
@@ -303,14 +301,13 @@ static void backward_tile(const Work *work, const Tile *tile) {
     average(work, tile, SUM_GRADIENTS);
     if (!job->input_gradient)
         return;
-    /* No gradient flows through a mean that is not taken, or a variance that is held at the floor. */
-    if (!job->centers)
+    if (!job->centers) /* no gradient flows through a mean that is not taken */
         clear_lines(tile, FIRST);
-    lane at_floor = inverse_deviation_of(job, lane_of(0));
+    const Normalize settings = *job; /* or every store could be changing them */
     EACH_LINE_VECTOR(tile) {
         float *second = tile->of_line[SECOND] + at;
-        lane_store(second, lane_if_at_most(at_floor, lane_load(tile->of_line[INVERSE_DEVIATION] + at),
-                                           lane_of(0), lane_load(second)));
+        lane_store(second, unless_at_floor(&settings, lane_load(tile->of_line[INVERSE_DEVIATION] + at),
+                                           lane_load(second)));
     }
     act(work, tile, WRITE_GRADIENT);
 }

@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "compute/norm_rules.h"
+#include "cuda/map_pass.h"
 #include "cuda/operations.h"
 #include "cuda/sequence.h"
 

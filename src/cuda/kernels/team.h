@@ -14,7 +14,10 @@ typedef struct {
     uint32_t size, spacing;
 } Team;
 
-enum { SECTOR_FLOATS = 8 }; /* what memory gives at the least */
+enum {
+    SECTOR_FLOATS = 8,   /* what memory gives at the least */
+    FEWEST_IN_SHARE = 4, /* items for each member; fewer do not repay adding up the shares */
+};
 
 static inline uint32_t threads_for(int64_t count) {
     uint32_t threads = 1;
@@ -37,14 +40,24 @@ static inline Team interleaved_team(int64_t length, int each, int64_t abreast) {
     return team;
 }
 
+/* Kernels that keep sums in registers fit about three blocks on a multiprocessor. */
+static inline int resident_blocks(Device *device) {
+    return 3 * gpu_of(device)->facts->multiprocessors;
+}
+
+/* As many as leave no part of the GPU idle. */
+static inline int items_for_each(Device *device, int64_t items) {
+    return (int)CLAMP(items / resident_blocks(device) / BLOCK_THREADS, 1, 4);
+}
+
 static inline int blocks_for_teams(Device *device, Team team, int64_t count) {
     return blocks_for(device, count * team.size);
 }
 
 /* Into how many shares to cut each reduction, so that few of them fill the GPU. A share gets its own team. */
-static inline int shares_for(Device *device, Team team, int64_t count, int64_t length, int each) {
-    int64_t threads = (int64_t)device->sum_slots * BLOCK_THREADS;
-    return (int)MAX(1, MIN(threads / (count * team.size), length / ((int64_t)team.size * each)));
+static inline int shares_for(Device *device, Team team, int64_t count, int64_t length) {
+    int64_t threads = (int64_t)2 * resident_blocks(device) * BLOCK_THREADS;
+    return (int)MAX(1, MIN(threads / (count * team.size), length / team.size / FEWEST_IN_SHARE));
 }
 
 FORMULA uint32_t member_of(Team team) {
