@@ -36,6 +36,7 @@ $(PROGRAM): $(CLI_OBJECTS) $(BUILD)/libnnc.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
 include src/cuda/cuda.mk
+include tests/cuda/cuda.mk
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
@@ -55,7 +56,7 @@ $(BUILD)/libnnc.a $(BUILD)/libtesting.a:
 	@rm -f $@
 	$(AR) qcs $@ $(filter %.o,$^)
 
-$(TESTS): %: %.o $(BUILD)/libtesting.a $(BUILD)/libnnc.a
+$(TESTS): %: %.o $(TEST_BACK_END) $(BUILD)/libtesting.a $(BUILD)/libnnc.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -lcmocka -o $@
 
 test: $(TESTS) $(if $(CLI_TESTS),$(PROGRAM))

@@ -9,7 +9,6 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "compute/view.h"
-#include "cpu/cpu.h"
 #include "layers/catalog.h"
 
 #include <stdlib.h>
@@ -203,13 +202,15 @@ static void expect_same_results(const char *cfg, const Net *one, const Net *othe
                      parameter_values(&right->list[i], right->gradients));
 }
 
-static bool try_draft(const Draft *draft, Device *device, int batch, bool draws) {
+static bool try_draft(const Draft *draft, Setup setup, Device *device, int batch, bool draws) {
     bool runs = can_run(draft->cfgs[0], device, batch);
     if (!can_run(draft->cfgs[1], device, batch) || !runs)
         return false;
     Trial trials[LAYOUTS];
     for (int layout = 0; layout < LAYOUTS; layout++) {
-        trials[layout] = trial_open("a.cfg", draft->cfgs[layout], 0, (Setup){device->name, 1, !layout}, 1);
+        setup.fused = layout == 0;
+        setup.buffers_apart = setup_is_cuda(setup) && !setup.fused;
+        trials[layout] = trial_open("a.cfg", draft->cfgs[layout], 0, setup, 1);
         int rank = net_output_shape(trials[layout].net).rank;
         run_step(&trials[layout], batch);
         if (net_output_shape(trials[layout].net).rank != rank)
@@ -222,24 +223,27 @@ static bool try_draft(const Draft *draft, Device *device, int batch, bool draws)
     return true;
 }
 
-static void is_refused_or_runs_alike(void **state) {
-    LayerHelp type = *(LayerHelp *)*state;
+static void try_type(LayerHelp type, Setup setup) {
     /* What these give follows from a value's place in memory. */
     bool draws = strcmp(type.name, "dropout") == 0 || strcmp(type.name, "random") == 0;
-    Error error;
-    Device *device = cpu_open(1, setup_at(setup_count() - 1).instruction_set, TYPE_F32, &error);
-    assert_succeeds(device, error);
+    setup.threads = 1;
+    Device *device = setup_open(setup);
     int ran = 0;
     for (int round = 0; round < MAX_ROUNDS && (round < ROUNDS || ran < FEWEST_RUNS); round++) {
         Draft draft = {random_stream(0, RANDOM_DROPOUT, (uint64_t)round)};
         write_inputs(&draft);
         write_layer(&draft, type);
-        ran += try_draft(&draft, device, 1 + below(&draft, 3), draws);
+        ran += try_draft(&draft, setup, device, 1 + below(&draft, 3), draws);
         for (int layout = 0; layout < LAYOUTS; layout++)
             free(draft.cfgs[layout]);
     }
     device_close(device);
     assert_true(ran > 0);
+}
+
+static void is_refused_or_runs_alike(void **state) {
+    for (int index = 0; index < back_end_count(); index++)
+        try_type(*(LayerHelp *)*state, back_end_at(index));
 }
 
 /* An argument selects one type. */

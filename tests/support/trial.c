@@ -5,24 +5,77 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "cpu/cpu.h"
+#include "cuda/cuda.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { SETUPS_PER_SET = 4 };
+enum { SETUPS_PER_SET = 4, CUDA_SETUPS = 2 };
+static const char CUDA[] = "cuda";
 
-int setup_count(void) {
+static int cpu_setup_count(void) {
+    const char *only = getenv("NNC_ISA");
+    if (only)
+        return strcmp(only, CUDA) == 0 ? 0 : SETUPS_PER_SET;
     int sets = 0;
     while (cpu_instruction_sets()[sets])
         sets++;
-    return SETUPS_PER_SET * (getenv("NNC_ISA") ? 1 : sets);
+    return SETUPS_PER_SET * sets;
+}
+
+/* Unless it is asked for by name, a build for real GPUs does without it where there is none. */
+static bool uses_cuda(void) {
+    static int opens = -1;
+    if (getenv("NNC_ISA"))
+        return cpu_setup_count() == 0;
+    if (opens < 0) {
+        Error error;
+        Device *device = cuda_open(1, TYPE_F32, &error);
+        opens = device != NULL;
+        device_close(device);
+    }
+    return opens;
+}
+
+int setup_count(void) {
+    return cpu_setup_count() + (uses_cuda() ? CUDA_SETUPS : 0);
 }
 
 Setup setup_at(int index) {
+    bool fused = index & 1;
+    if (index >= cpu_setup_count())
+        return (Setup){CUDA, 1, fused, .buffers_apart = !fused};
     const char *only = getenv("NNC_ISA");
-    return (Setup){.instruction_set = only ? only : cpu_instruction_sets()[index / SETUPS_PER_SET],
-                   .threads = index & 2 ? 3 : 1,
-                   .fused = index & 1};
+    return (Setup){only ? only : cpu_instruction_sets()[index / SETUPS_PER_SET], index & 2 ? 3 : 1, fused};
+}
+
+int back_end_count(void) {
+    return (cpu_setup_count() > 0) + uses_cuda();
+}
+
+Setup back_end_at(int index) {
+    return setup_at((index == 0 && cpu_setup_count() > 0 ? cpu_setup_count() : setup_count()) - 1);
+}
+
+bool setup_is_cuda(Setup setup) {
+    return strcmp(setup.instruction_set, CUDA) == 0;
+}
+
+Setup cuda_setup(void) {
+    if (!uses_cuda())
+        skip();
+    return setup_at(setup_count() - 1);
+}
+
+Device *setup_open(Setup setup) {
+    Error error;
+    Device *device = setup_is_cuda(setup)
+                         ? cuda_open(setup.threads, setup.precision, &error)
+                         : cpu_open(setup.threads, setup.instruction_set, setup.precision, &error);
+    assert_succeeds(device, error);
+    if (!setup_is_cuda(setup))
+        assert_string_equal(device->name, setup.instruction_set);
+    return device;
 }
 
 static Values values_create(int64_t count) {
@@ -83,18 +136,21 @@ Trial trial_open(const char *name, const char *cfg, int layers_left_out, Setup s
     snprintf(trial.label, sizeof trial.label, "%s (%s, threads=%d, %s)", name, setup.instruction_set,
              setup.threads, setup.fused ? "fused" : "unfused");
     Error error;
-    trial.device = cpu_open(setup.threads, setup.instruction_set, TYPE_F32, &error);
-    assert_succeeds(trial.device, error);
-    assert_string_equal(trial.device->name, setup.instruction_set);
+    trial.device = setup_open(setup);
     trial.net = net_create(trial.config, trial.device, &error);
     assert_succeeds(trial.net && net_allocate(trial.net, &error), error);
     if (!setup.fused)
         net_disable_fusion(trial.net);
+    if (setup.buffers_apart)
+        net_keep_buffers_apart(trial.net);
     fill_parameters(net_parameters(trial.net), seed);
     return trial;
 }
 
 void trial_close(Trial *trial) {
+    Error error;
+    if (!net_wait(trial->net, &error))
+        FAIL_TEST("%s: %s", trial->label, error.message);
     net_destroy(trial->net);
     device_close(trial->device);
     config_destroy(trial->config);
@@ -153,7 +209,8 @@ Values parameter_values(const Parameter *parameter, const float *flat) {
     return values;
 }
 
-bool update_once(Optimizer *optimizer, const Parameters *parameters, Device *device, int64_t step, double rate) {
+bool update_once(Optimizer *optimizer, const Parameters *parameters, Device *device, int64_t step,
+                 double rate) {
     size_t bytes = (size_t)parameters->floats * sizeof(float);
     Shipment values = {parameters->values, parameters->device_values, bytes};
     device_send(device, values);

@@ -4,14 +4,25 @@
 #include "train/optimizer.h"
 
 typedef struct {
-    const char *instruction_set;
+    const char *instruction_set; /* or "cuda" */
     int threads;
     bool fused;
+    bool buffers_apart;
+    ElementType precision;
 } Setup;
 
-/* Each instruction set (or only $NNC_ISA), with one and three threads, unfused and fused. */
+/* Each instruction set with one and three threads, and then CUDA, all unfused and fused. $NNC_ISA picks one.
+ */
 int setup_count(void);
 Setup setup_at(int index);
+/* The last of each back end's setups. The first of these is the quickest. */
+int back_end_count(void);
+Setup back_end_at(int index);
+
+bool setup_is_cuda(Setup setup);
+/* Skips the test if CUDA is not among the setups. */
+Setup cuda_setup(void);
+Device *setup_open(Setup setup);
 
 typedef struct {
     char label[256]; /* names the net and the setup in failures */
@@ -49,4 +60,5 @@ Values parameter_values(const Parameter *parameter, const float *flat);
 Values seeded_values(uint64_t seed, const char *name, int64_t count);
 
 /* One update, of what the host holds. False if a weight is no longer finite. */
-bool update_once(Optimizer *optimizer, const Parameters *parameters, Device *device, int64_t step, double rate);
+bool update_once(Optimizer *optimizer, const Parameters *parameters, Device *device, int64_t step,
+                 double rate);

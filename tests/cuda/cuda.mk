@@ -1,0 +1,36 @@
+# Without GPU=1, the tests link the CUDA back end with an emulator in place of the GPU and NVIDIA's libraries.
+emulated = $(patsubst %,$(BUILD)/emulated/%.o,$(basename $(1)))
+EMULATED_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(CUDA_HOST_SOURCES) $(filter-out %/threads.c,$(wildcard tests/cuda/emulator/*.c))) \
+                    $(call emulated,$(CUDA_KERNELS) tests/cuda/emulator/threads.c)
+
+ifeq ($(GPU),1)
+TESTS += $(patsubst %.c,$(BUILD)/%,$(call selected,tests/cuda/nvidia/test_*.c))
+CUDA_PROGRAM := $(PROGRAM)
+else
+TESTS += $(patsubst %.c,$(BUILD)/%,$(call selected,tests/cuda/test_*.c))
+CUDA_PROGRAM := $(BUILD)/nnc-emulated
+TEST_BACK_END := $(EMULATED_OBJECTS)
+endif
+
+# These objects come before the library, so its absent.o is never taken.
+$(BUILD)/nnc-emulated: $(CLI_OBJECTS) $(EMULATED_OBJECTS) $(BUILD)/libnnc.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
+
+# `-iquote tests` puts tests/cuda/kernels/dialect.h in the place of nvcc's.
+$(BUILD)/tests/cuda/%.o $(BUILD)/emulated/%.o tidy/tests/cuda/%: C_FLAGS += -iquote tests
+
+# What runs on fibers has checks of its own, and takes no sanitizer from CFLAGS.
+$(BUILD)/emulated/%.o: override CFLAGS := -O2 -g1
+KERNEL_CHECKS := -fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error
+
+$(BUILD)/emulated/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE)
+
+$(BUILD)/emulated/%.o: %.cu
+	@mkdir -p $(@D)
+	$(CC) -x c $(C_FLAGS) $(CPPFLAGS) -O1 -g1 -fno-strict-aliasing $(KERNEL_CHECKS) -DSHARED_SECTION=shared_$(notdir $*) \
+	    -MMD -MP -c $< -o $@
+
+tidy: $(addprefix tidy/,$(wildcard tests/cuda/emulator/*.c))
+-include $(EMULATED_OBJECTS:.o=.d)

@@ -1,0 +1,25 @@
+/* Runs a kernel's threads on the host, one at a time. */
+#pragma once
+
+#include "cuda/driver.h"
+
+typedef struct {
+    void (*run_thread)(const void *arguments);
+    char *shared_memory, *shared_memory_end;
+} Kernel;
+
+typedef struct {
+    unsigned x;
+} Coordinate;
+
+extern Coordinate threadIdx, blockIdx, gridDim;
+
+/* Every other call takes blocks, warps and lanes in descending order. */
+void run_grid(const Launch *launch);
+/* NULL outside run_grid. */
+const char *running_kernel(void);
+
+/* All threads of the block, or of the warp, must come to the same site. */
+void meet_block(const char *site);
+/* Gives what each lane has brought, until the next meeting. */
+const uint64_t *meet_warp(const char *site, unsigned mask, uint64_t brought);

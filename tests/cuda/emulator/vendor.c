@@ -1,0 +1,28 @@
+/* Libraries that refuse every shape, so that the plain kernels run. */
+#include "cuda/vendor.h"
+
+#include "cuda/emulator/faults.h"
+
+bool vendor_open(Error *error) {
+    (void)error;
+    return true;
+}
+
+#define REFUSING(plan)              \
+    void *plan(const void *shape) { \
+        (void)shape;                \
+        return NULL;                \
+    }
+
+#define NEVER_RUN(run)                                             \
+    void run(void *plan, Stream stream, const Operand *operands) { \
+        (void)plan, (void)stream, (void)operands;                  \
+        fault("%s is called without a plan", __func__);            \
+    }
+
+REFUSING(vendor_plan_product)
+NEVER_RUN(vendor_multiply)
+REFUSING(vendor_plan_filtering)
+NEVER_RUN(vendor_filter)
+REFUSING(vendor_plan_attention)
+NEVER_RUN(vendor_attend)
