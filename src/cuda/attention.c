@@ -50,10 +50,10 @@ static void attend_plainly(Device *device, const void *attention, const Operand 
     (shape->backward ? attend_in_tiles_backward : attend_in_tiles)(device, &job, TYPE_BF16);
 }
 
-static const Operation forward = {"self- or cross-attention", sizeof(PackedAttention), PACKED_FORWARD_TENSORS,
-                                  vendor_plan_attention,      vendor_attend,           attend_plainly};
-static const Operation backward = {"gradient of attention", sizeof(PackedAttention), PACKED_TENSORS,
-                                   vendor_plan_attention,   vendor_attend,           attend_plainly};
+static const Operation forward = {"forward attention pass", sizeof(PackedAttention), PACKED_FORWARD_TENSORS,
+                                  vendor_plan_attention,    vendor_attend,           attend_plainly};
+static const Operation backward = {"backward attention pass", sizeof(PackedAttention), PACKED_TENSORS,
+                                   vendor_plan_attention,     vendor_attend,           attend_plainly};
 
 /* ---- The copies ---- */
 
