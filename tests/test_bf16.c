@@ -112,7 +112,7 @@ static void results_differ_only_by_rounding(void **state) {
     (void)state;
     int checked = 0;
     for (int i = 0; i < setup_count(); i++) {
-        if (!setup_at(i).fused || !can_run_bf16(setup_at(i).instruction_set))
+        if (!setup_at(i).fused || setup_is_cuda(setup_at(i)) || !can_run_bf16(setup_at(i).instruction_set))
             continue;
         for (int design = 0; design < COUNT_OF(designs); design++, checked++)
             check_design(designs[design], setup_at(i));

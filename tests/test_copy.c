@@ -1,10 +1,10 @@
 /* The strided copy on random views, against moving one element at a time. */
 #include "support/testing.h"
+#include "support/trial.h"
 
 #include "base/numbers.h"
 #include "base/random.h"
 #include "compute/backend.h"
-#include "cpu/cpu.h"
 
 #include <stdlib.h>
 
@@ -46,18 +46,23 @@ static float *numbered_floats(int64_t count, float sign) {
 static void check(Device *device, Copy job, int64_t from_span, int64_t to_span) {
     float *from = from_span ? numbered_floats(from_span, 1) : NULL;
     float *expected = numbered_floats(to_span, -1);
-    job.from = from;
-    job.to = numbered_floats(to_span, -1);
+    float *to = numbered_floats(to_span, -1);
     for (int64_t i = 0, count = view_count(job.to_view); i < count; i++) {
         float value = from ? from[view_offset(job.from_view, i)] : job.fill;
         float *place = expected + view_offset(job.to_view, i);
         *place = job.accumulate ? *place + value : value;
     }
+    Shipment read = lend(device, from, (size_t)from_span * sizeof(float));
+    Shipment written = lend(device, to, (size_t)to_span * sizeof(float));
+    job.from = read.device;
+    job.to = written.device;
     device->backend->copy(device, &job);
-    assert_int_equal(memcmp(job.to, expected, (size_t)to_span * sizeof(float)), 0);
+    take_back(device, read);
+    take_back(device, written);
+    assert_int_equal(memcmp(to, expected, (size_t)to_span * sizeof(float)), 0);
     free(from);
     free(expected);
-    free(job.to);
+    free(to);
 }
 
 static void check_random_views(Device *device) {
@@ -96,10 +101,10 @@ static void check_large_views(Device *device) {
 
 static void every_instruction_set_copies_exactly(void **state) {
     (void)state;
-    for (const char *const *set = cpu_instruction_sets(); *set; set++) {
-        Error error;
-        Device *device = cpu_open(3, *set, TYPE_F32, &error);
-        assert_succeeds(device, error);
+    for (int index = 0; index < setup_count(); index++) {
+        if (!is_last_of_its_set(index))
+            continue;
+        Device *device = setup_open(setup_at(index));
         check_random_views(device);
         check_large_views(device);
         device_close(device);

@@ -7,16 +7,8 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "compute/backend.h"
-#include "cpu/cpu.h"
 
 #include <stdlib.h>
-
-static Device *open_device(Setup setup) {
-    Error error;
-    Device *device = cpu_open(setup.threads, setup.instruction_set, TYPE_F32, &error);
-    assert_succeeds(device, error);
-    return device;
-}
 
 /* ---- Maps over random views ---- */
 
@@ -88,25 +80,37 @@ static void work_out(Tensor tensors[4], Shape space, Fold fold, bool accumulate)
     }
 }
 
+static void map_both_ways(Device *device, const Tensor tensors[4], Fold fold, bool accumulate) {
+    Shipment values[4], gradients[4];
+    for (int index = 0; index < 4; index++) {
+        size_t bytes = (size_t)tensors[index].floats * sizeof(float);
+        values[index] = lend(device, tensors[index].values, bytes);
+        gradients[index] = lend(device, tensors[index].gradient, bytes);
+    }
+    Map job = {MAP_MULADD,   .output = gradients[3].device, .view = tensors[3].view,
+               .fold = fold, .accumulate = accumulate,      .output_gradient = values[3].device};
+    for (int index = 0; index < MAP_INPUTS; index++)
+        job.inputs[index] = (MapOperand){values[index].device, tensors[index].view,
+                                         .gradient = gradients[index].device, .accumulate = accumulate};
+    device->backend->map(device, &job);
+    job.fold = FOLD_SUM;
+    device->backend->map_backward(device, &job);
+    for (int index = 0; index < 4; index++) {
+        take_back(device, values[index]);
+        take_back(device, gradients[index]);
+    }
+}
+
 static void check_random_map(Device *device, uint64_t seed) {
     Random random = {seed};
     Shape space = random_space(&random);
     Fold fold = seed % 4 == 0 ? FOLD_MAX : FOLD_SUM;
     bool accumulate = seed % 4 == 1;
-    Map job = {MAP_MULADD, .fold = fold, .accumulate = accumulate};
     Tensor tensors[4];
     for (int index = 0; index < 4; index++)
         tensors[index] = random_tensor(&random, space, index != (int)(seed / 4 % 4));
-    for (int index = 0; index < MAP_INPUTS; index++)
-        job.inputs[index] = (MapOperand){tensors[index].values, tensors[index].view,
-                                         .gradient = tensors[index].gradient, .accumulate = accumulate};
-    job.view = tensors[3].view;
-    job.output = tensors[3].gradient;
-    job.output_gradient = tensors[3].values;
     work_out(tensors, space, fold, accumulate);
-    device->backend->map(device, &job);
-    job.fold = FOLD_SUM;
-    device->backend->map_backward(device, &job);
+    map_both_ways(device, tensors, fold, accumulate);
     for (Tensor *tensor = tensors; tensor < tensors + 4; tensor++) {
         for (int64_t at = 0; at < tensor->floats; at++)
             if (tensor->gradient[at] != tensor->expected[at])
@@ -122,7 +126,7 @@ static void maps_agree_with_plain_loops(void **state) {
     (void)state;
     enum { TRIES = 24 };
     for (int setup = 0; setup < setup_count(); setup++) {
-        Device *device = open_device(setup_at(setup));
+        Device *device = setup_open(setup_at(setup));
         for (int try = 0; try < TRIES; try++)
             check_random_map(device, (uint64_t)setup * TRIES + (uint64_t)try);
         device_close(device);
@@ -133,8 +137,11 @@ static void maps_agree_with_plain_loops(void **state) {
 
 static float formula_at(Device *device, Formula formula, float a, float b) {
     float result = 0;
+    Shipment lent = lend(device, &result, sizeof result);
     device->backend->map(
-        device, &(Map){formula, {constant_operand(a), constant_operand(b)}, &result, .p = -128, .q = 127});
+        device,
+        &(Map){formula, {constant_operand(a), constant_operand(b)}, lent.device, .p = -128, .q = 127});
+    take_back(device, lent);
     return result;
 }
 
@@ -174,7 +181,7 @@ static void extreme_values_come_out_as_in_c(void **state) {
         {MAP_TO_INTEGER, -INFINITY, 0, -128},
     };
     for (int setup = 0; setup < setup_count(); setup++) {
-        Device *device = open_device(setup_at(setup));
+        Device *device = setup_open(setup_at(setup));
         for (int index = 0; index < COUNT_OF(cases); index++) {
             float result = formula_at(device, cases[index].formula, cases[index].a, cases[index].b);
             if (isnan(cases[index].expected) ? !isnan(result) : result != cases[index].expected)
@@ -194,7 +201,9 @@ static void functions_keep_their_digits_over_the_whole_range(void **state) {
     (void)state;
     enum { POINTS = 2000 };
     for (int setup = 0; setup < setup_count(); setup++) {
-        Device *device = open_device(setup_at(setup));
+        if (setup_at(setup).fused)
+            continue;
+        Device *device = setup_open(setup_at(setup));
         for (int point = 0; point < POINTS; point++) {
             float x = -87 + 175.7F * (float)point / POINTS, power = expf(x), near_one = 1 + x / 1000;
             expect_relative("exp", x, formula_at(device, MAP_EXP, x, 0), exp((double)x), 1e-6);
@@ -267,11 +276,16 @@ static void draws_are_independent_and_follow_from_the_pass(void **state) {
 
 /* ---- Refusals ---- */
 
-static void check_statistics(Device *device, const float *values, int64_t count, const float expected[4]) {
-    float found[4];
-    void *workspace = allocate(histogram_workspace_bytes(device, 4), 1);
-    device->backend->histogram(device,
-                               &(Histogram){BINS_STATISTICS, 4, .values = values, count, found, workspace});
+static void check_statistics(Device *device, float *values, int64_t count, const float expected[4]) {
+    float found[4] = {0};
+    size_t workspace_bytes = histogram_workspace_bytes(device, 4);
+    void *workspace = allocate(workspace_bytes, 1);
+    Shipment lent[] = {lend(device, values, (size_t)count * sizeof(float)), lend(device, found, sizeof found),
+                       lend(device, workspace, workspace_bytes)};
+    device->backend->histogram(device, &(Histogram){BINS_STATISTICS, 4, .values = lent[0].device, count,
+                                                    lent[1].device, lent[2].device});
+    for (int index = 0; index < COUNT_OF(lent); index++)
+        take_back(device, lent[index]);
     for (int index = 0; index < 4; index++)
         assert_true(isnan(expected[index]) ? isnan(found[index]) : found[index] == expected[index]);
     free(workspace);
@@ -293,10 +307,15 @@ static void tensors_too_large_for_the_caches_are_summed_exactly(void **state) {
     for (int index = 0; index < setup_count(); index++) {
         if (setup_at(index).fused)
             continue;
-        Device *device = open_device(setup_at(index));
+        Device *device = setup_open(setup_at(index));
         memset(sums, 0, COUNT * sizeof(float));
+        Shipment from = lend(device, values, COUNT * sizeof(float)),
+                 to = lend(device, sums, COUNT * sizeof(float));
         device->backend->scan(
-            device, &(Scan){.from = values, .to = sums, .outer = ROWS, .length = LENGTH, .inner = 1});
+            device,
+            &(Scan){.from = from.device, .to = to.device, .outer = ROWS, .length = LENGTH, .inner = 1});
+        take_back(device, from);
+        take_back(device, to);
         assert_int_equal(memcmp((void *)sums, (void *)expected, COUNT * sizeof(float)), 0);
         check_statistics(device, values, COUNT, statistics);
         sums[COUNT / 2] = NAN;

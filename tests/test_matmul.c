@@ -5,7 +5,6 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "compute/backend.h"
-#include "cpu/cpu.h"
 
 #include <stdlib.h>
 
@@ -63,6 +62,18 @@ static Values operand(const char *name, const Matmul *job, ptrdiff_t matrix_step
     return seeded_values(1, name, (job->axes[0].size - 1) * matrix_step + rows * step);
 }
 
+static void multiply_on(Device *device, Matmul job, const Values operands[3]) {
+    Shipment lent[3];
+    for (int index = 0; index < 3; index++)
+        lent[index] = lend(device, operands[index].items, (size_t)operands[index].count * sizeof(float));
+    job.a = lent[0].device;
+    job.b = lent[1].device;
+    job.c = lent[2].device;
+    device->backend->matmul(device, &job);
+    for (int index = 0; index < 3; index++)
+        take_back(device, lent[index]);
+}
+
 static void check_job(Device *device, Matmul job, int trial) {
     Values a = operand("a", &job, job.axes[0].a, job.transpose_a ? job.depth : job.rows, job.a_step);
     Values b = operand("b", &job, job.axes[0].b, job.transpose_b ? job.columns : job.depth, job.b_step);
@@ -70,9 +81,8 @@ static void check_job(Device *device, Matmul job, int trial) {
     Values expected = values_copy(c.items, c.count);
     job.a = a.items;
     job.b = b.items;
-    job.c = c.items;
     multiply_plainly(&job, expected.items);
-    device->backend->matmul(device, &job);
+    multiply_on(device, job, (Values[]){a, b, c});
     for (int64_t i = 0; i < c.count; i++) /* the gaps too, which must not change */
         if (!(fabsf(c.items[i] - expected.items[i]) < 2e-4F))
             FAIL_TEST("%s, trial %d (%d x %d x %d): c[%ld] is %g, not %g", device->name, trial, job.rows,
@@ -87,9 +97,7 @@ static void products_match_plain_loops(void **state) {
     (void)state;
     Random random = {1};
     for (int index = 0; index < setup_count(); index++) {
-        Error error;
-        Device *device = cpu_open(setup_at(index).threads, setup_at(index).instruction_set, TYPE_F32, &error);
-        assert_succeeds(device, error);
+        Device *device = setup_open(setup_at(index));
         bool reaches_openblas = setup_at(index).threads == 1 && strcmp(device->name, "avx512") != 0;
         for (int trial = 0; trial < TRIALS; trial++)
             check_job(device, random_job(&random, trial == 0 && reaches_openblas), trial);

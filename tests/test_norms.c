@@ -107,7 +107,7 @@ static void huge_batches_give_what_one_sample_does(void **state) {
                                   "[maxpool] stride=2", "[reshape] shape=-1,179\n[softmax] axis=2 noloss=1"};
     for (int i = 0; i < COUNT_OF(layers); i++) {
         char *cfg = format_text("[net]\nchannels=48 height=5 width=179\n%s", layers[i]);
-        Trial trial = trial_open(layers[i], cfg, 0, setup_at(setup_count() - 1), 0);
+        Trial trial = trial_open(layers[i], cfg, 0, back_end_at(0), 0);
         const float *results[2];
         int64_t counts[2];
         run_copies(&trial, 1, results, counts);

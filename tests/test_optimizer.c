@@ -4,7 +4,6 @@
 
 #include "base/numbers.h"
 #include "base/random.h"
-#include "cpu/cpu.h"
 #include "train/eigen.h"
 #include "train/optimizer.h"
 
@@ -25,7 +24,7 @@ static const Parameter list[] = {
 static const double RATE = 0.05;
 static Error error;
 static float values[FLOATS], gradients[FLOATS];
-static const Parameters parameters = {list, COUNT_OF(list), FLOATS, values, gradients, values, gradients};
+static Parameters parameters = {list, COUNT_OF(list), FLOATS, values, gradients};
 static struct {
     double weight[FLOATS], first[FLOATS], second[FLOATS], largest[FLOATS], average[FLOATS], direction[FLOATS];
     double gradient_scale;
@@ -134,9 +133,22 @@ static void expect_close(const float *actual, const double *expected, double fac
             FAIL_TEST("element %d is %.8g, not %.8g", i, actual[i], factor * expected[i]);
 }
 
-static void run_steps(const TrainSettings *settings, const char *instruction_set, int threads) {
-    Device *device = cpu_open(threads, instruction_set, TYPE_F32, &error);
-    assert_succeeds(device, error);
+static Device *open_with_parameters(Setup setup) {
+    Device *device = setup_open(setup);
+    parameters.device_values = lend(device, values, sizeof values).device;
+    parameters.device_gradients = lend(device, gradients, sizeof gradients).device;
+    assert_succeeds(device_wait(device, &error), error);
+    return device;
+}
+
+static void close_with_parameters(Device *device) {
+    take_back(device, (Shipment){values, parameters.device_values, sizeof values});
+    take_back(device, (Shipment){gradients, parameters.device_gradients, sizeof gradients});
+    device_close(device);
+}
+
+static void run_steps(const TrainSettings *settings, Setup setup) {
+    Device *device = open_with_parameters(setup);
     Optimizer *optimizer = optimizer_create(settings, &parameters, device, &error);
     assert_succeeds(optimizer, error);
     memset(&model, 0, sizeof model);
@@ -155,7 +167,12 @@ static void run_steps(const TrainSettings *settings, const char *instruction_set
                      1 / (1 - pow(settings->ema_alpha, step)));
     }
     optimizer_destroy(optimizer);
-    device_close(device);
+    close_with_parameters(device);
+}
+
+static void run_on_each_back_end(const TrainSettings *settings) {
+    for (int index = 0; index < back_end_count(); index++)
+        run_steps(settings, back_end_at(index));
 }
 
 static TrainSettings settings_for(OptimizerKind kind) {
@@ -171,10 +188,12 @@ static TrainSettings settings_for(OptimizerKind kind) {
 
 static void every_rule_follows_its_formula(void **state) {
     (void)state;
-    for (const char *const *set = cpu_instruction_sets(); *set; set++) {
+    for (int index = 0; index < setup_count(); index++) {
+        if (!is_last_of_its_set(index))
+            continue;
         for (OptimizerKind kind = OPTIMIZER_SGD; kind <= OPTIMIZER_MUON; kind++) {
             TrainSettings settings = settings_for(kind);
-            run_steps(&settings, *set, 2);
+            run_steps(&settings, setup_at(index));
         }
     }
 }
@@ -188,7 +207,7 @@ static void variants_follow_theirs(void **state) {
     variants[2].muon_steps = 2;
     variants[3].amsgrad = true;
     for (int i = 0; i < COUNT_OF(variants); i++)
-        run_steps(&variants[i], NULL, 1);
+        run_on_each_back_end(&variants[i]);
 }
 
 /* The gradients' norm is about 150, so the last limit is never reached. */
@@ -200,7 +219,7 @@ static void gradients_are_clipped_before_every_rule(void **state) {
             TrainSettings settings = settings_for(kind);
             settings.clip_norm = limits[i][0];
             settings.clip_value = limits[i][1];
-            run_steps(&settings, NULL, 2);
+            run_on_each_back_end(&settings);
         }
 }
 
@@ -209,16 +228,17 @@ static void sums_do_not_depend_on_the_threads(void **state) {
     static float with_one[FLOATS];
     TrainSettings settings = settings_for(OPTIMIZER_LAMB);
     settings.clip_norm = 50;
-    run_steps(&settings, NULL, 1);
+    Setup setup = back_end_at(0);
+    setup.threads = 1;
+    run_steps(&settings, setup);
     memcpy(with_one, values, sizeof values);
-    run_steps(&settings, NULL, 3);
+    setup.threads = 3;
+    run_steps(&settings, setup);
     assert_memory_equal(with_one, values, sizeof values);
 }
 
-static void a_gradient_that_is_not_finite_is_noticed(void **state) {
-    (void)state;
-    Device *device = cpu_open(1, NULL, TYPE_F32, &error);
-    assert_succeeds(device, error);
+static void update_with_an_infinity(Setup setup) {
+    Device *device = open_with_parameters(setup);
     for (OptimizerKind kind = OPTIMIZER_SGD; kind <= OPTIMIZER_MUON; kind++) {
         TrainSettings settings = settings_for(kind);
         Optimizer *optimizer = optimizer_create(&settings, &parameters, device, &error);
@@ -229,7 +249,13 @@ static void a_gradient_that_is_not_finite_is_noticed(void **state) {
         assert_false(update_once(optimizer, &parameters, device, 1, RATE));
         optimizer_destroy(optimizer);
     }
-    device_close(device);
+    close_with_parameters(device);
+}
+
+static void a_gradient_that_is_not_finite_is_noticed(void **state) {
+    (void)state;
+    for (int index = 0; index < back_end_count(); index++)
+        update_with_an_infinity(back_end_at(index));
 }
 
 int main(void) {

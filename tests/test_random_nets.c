@@ -354,8 +354,9 @@ static void every_setup_agrees_with_the_plainest(void **state) {
 
 static void a_second_run_gives_exactly_the_same_values(void **state) {
     (void)state;
-    Setup fastest = setup_at(setup_count() - 1);
-    for (int number = 0; number < NETS; number++) {
+    for (int index = 0; index < NETS * back_end_count(); index++) {
+        int number = index % NETS;
+        Setup fastest = back_end_at(index / NETS);
         Design design = design_net(number);
         Results first = run_net(&design, fastest, 0, false);
         Error difference;

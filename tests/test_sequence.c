@@ -45,10 +45,11 @@ static Values kept_gradient(const char *layers, const char *key, Setup setup) {
 
 static void freezing_leaves_other_gradients_alone(void **state) {
     (void)state;
-    for (int index = 0; index < COUNT_OF(nets); index++) {
-        Setup setup = setup_at(setup_count() - 1);
-        Values all = kept_gradient(nets[index], "", setup);
-        Values some = kept_gradient(nets[index], "learning_rate=0", setup);
+    for (int index = 0; index < COUNT_OF(nets) * back_end_count(); index++) {
+        const char *layers = nets[index % COUNT_OF(nets)];
+        Setup setup = back_end_at(index / COUNT_OF(nets));
+        Values all = kept_gradient(layers, "", setup);
+        Values some = kept_gradient(layers, "learning_rate=0", setup);
         assert_true(fabsf(all.items[0]) > 0);
         assert_memory_equal(all.items, some.items, (size_t)all.count * sizeof(float));
         free(all.items);

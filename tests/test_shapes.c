@@ -152,7 +152,7 @@ static void large_outputs_are_whole(void **state) {
         "[net] channels=80 height=1 width=1\n[resize] size=230",
         "[net] shape=80\n[input] shape=230,230 indices=1\n[gather] input=input from=0"};
     for (int i = 0; i < COUNT_OF(cfgs); i++) {
-        Trial trial = trial_open("large", cfgs[i], 0, setup_at(setup_count() - 1), 0);
+        Trial trial = trial_open("large", cfgs[i], 0, back_end_at(0), 0);
         trial_plan(&trial, NET_PREDICT, 1);
         for (int input = 1; input < net_input_count(trial.net); input++)
             fill_with(net_input_at(trial.net, input).values, net_input_at(trial.net, input).shape, 0);

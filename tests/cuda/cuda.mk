@@ -21,7 +21,9 @@ $(BUILD)/tests/cuda/%.o $(BUILD)/emulated/%.o tidy/tests/cuda/%: C_FLAGS += -iqu
 
 # What runs on fibers has checks of its own, and takes no sanitizer from CFLAGS.
 $(BUILD)/emulated/%.o: override CFLAGS := -O2 -g1
-KERNEL_CHECKS := -fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error
+KERNEL_FLAGS := -O1 -fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error
+# Most of the time goes here, in loops that have neither arrays nor packs to check.
+$(call emulated,src/cuda/kernels/plain.cu): KERNEL_FLAGS := -O3
 
 $(BUILD)/emulated/%.o: %.c
 	@mkdir -p $(@D)
@@ -29,7 +31,7 @@ $(BUILD)/emulated/%.o: %.c
 
 $(BUILD)/emulated/%.o: %.cu
 	@mkdir -p $(@D)
-	$(CC) -x c $(C_FLAGS) $(CPPFLAGS) -O1 -g1 -fno-strict-aliasing $(KERNEL_CHECKS) -DSHARED_SECTION=shared_$(notdir $*) \
+	$(CC) -x c $(C_FLAGS) $(CPPFLAGS) $(KERNEL_FLAGS) -g1 -fno-strict-aliasing -DSHARED_SECTION=shared_$(notdir $*) \
 	    -MMD -MP -c $< -o $@
 
 tidy: $(addprefix tidy/,$(wildcard tests/cuda/emulator/*.c))

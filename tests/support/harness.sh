@@ -24,6 +24,8 @@ trap 'chmod -R u+rwx "$SCRATCH"; rm -rf "$SCRATCH"' EXIT
 STDOUT=$SCRATCH/stdout
 STDERR=$SCRATCH/stderr
 SKIPPED=77
+# This value is for the test programs. nnc takes --device.
+[[ ${NNC_ISA-} != cuda ]] || unset NNC_ISA
 
 fail() {
     echo "$*"

@@ -12,6 +12,11 @@ static char **kept_paths;
 static int kept_count;
 static char notices[1 << 16];
 
+/* cmocka reads this variable itself only from version 1.1.6 on. */
+__attribute__((constructor)) static void select_tests(void) {
+    cmocka_set_test_filter(getenv("CMOCKA_TEST_FILTER"));
+}
+
 void fail_test_at(const char *file, int line, const char *format, ...) {
     char message[4096];
     va_list arguments;

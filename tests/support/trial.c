@@ -49,6 +49,10 @@ Setup setup_at(int index) {
     return (Setup){only ? only : cpu_instruction_sets()[index / SETUPS_PER_SET], index & 2 ? 3 : 1, fused};
 }
 
+bool is_last_of_its_set(int index) {
+    return (index + 1) % SETUPS_PER_SET == 0 || index + 1 == setup_count();
+}
+
 int back_end_count(void) {
     return (cpu_setup_count() > 0) + uses_cuda();
 }
@@ -76,6 +80,25 @@ Device *setup_open(Setup setup) {
     if (!setup_is_cuda(setup))
         assert_string_equal(device->name, setup.instruction_set);
     return device;
+}
+
+Shipment lend(Device *device, void *host, size_t bytes) {
+    if (!device->accelerator || !host)
+        return (Shipment){host, host};
+    Error error;
+    Pages pages = {0};
+    assert_succeeds(device_reserve(device, MEMORY_DEVICE, &pages, bytes, "a test", &error), error);
+    Shipment lent = {host, pages.data, bytes};
+    device_send(device, lent);
+    return lent;
+}
+
+void take_back(Device *device, Shipment lent) {
+    Error error;
+    device_fetch(device, lent);
+    assert_succeeds(device_wait(device, &error), error);
+    if (lent.device != lent.host)
+        device_release(device, MEMORY_DEVICE, &(Pages){lent.device, lent.bytes});
 }
 
 static Values values_create(int64_t count) {

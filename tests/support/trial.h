@@ -15,6 +15,7 @@ typedef struct {
  */
 int setup_count(void);
 Setup setup_at(int index);
+bool is_last_of_its_set(int index);
 /* The last of each back end's setups. The first of these is the quickest. */
 int back_end_count(void);
 Setup back_end_at(int index);
@@ -23,6 +24,10 @@ bool setup_is_cuda(Setup setup);
 /* Skips the test if CUDA is not among the setups. */
 Setup cuda_setup(void);
 Device *setup_open(Setup setup);
+
+/* Copies the host's bytes to the device, and back. On the CPU they stay where they are. */
+Shipment lend(Device *device, void *host, size_t bytes);
+void take_back(Device *device, Shipment lent);
 
 typedef struct {
     char label[256]; /* names the net and the setup in failures */
