@@ -165,16 +165,25 @@ KERNEL(softmax_runs_backward, Work, work) {
 
 /* ---- Launchers ---- */
 
-static Work work_of(const Softmax *job) {
-    Team team =
-        job->step == 1 ? adjacent_team(job->length, WIDE) : interleaved_team(job->length, WIDE, job->runs);
+static Team team_for(Device *device, const Softmax *job, int64_t runs) {
+    Team alone = {1, 1};
+    if (job->length <= WIDE)
+        return alone;
+    if (job->step == 1)
+        return adjacent_team(job->length, WIDE);
+    /* Fewer teams in a block make more blocks. */
+    int abreast = runs < (int64_t)WARP * resident_blocks(device) ? (int)SECTOR_FLOATS : (int)WARP;
+    return interleaved_team(job->length, WIDE, MIN(job->runs, abreast));
+}
+
+static Work work_of(Device *device, const Softmax *job) {
     uint32_t runs = job->length > 0 ? (uint32_t)(job->blocks * job->runs) : 0;
-    Work work = {*job, team, runs, job->targets ? runs / job->samples : 0};
+    Work work = {*job, team_for(device, job, runs), runs, job->targets ? runs / job->samples : 0};
     return work;
 }
 
 void cuda_softmax(Device *device, const Softmax *job) {
-    Work work = work_of(job);
+    Work work = work_of(device, job);
     LAUNCH(device, softmax_runs, blocks_for_teams(device, work.team, work.run_count), &work);
     if (work.sample_runs <= 1)
         return;
@@ -183,6 +192,6 @@ void cuda_softmax(Device *device, const Softmax *job) {
 }
 
 void cuda_softmax_backward(Device *device, const Softmax *job) {
-    Work work = work_of(job);
+    Work work = work_of(device, job);
     LAUNCH(device, softmax_runs_backward, blocks_for_teams(device, work.team, work.run_count), &work);
 }
