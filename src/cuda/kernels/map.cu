@@ -281,7 +281,7 @@ static void run_folding(Device *device, const MapPass *pass) {
         LAUNCH(device, fold_formula, blocks, &folding);
     if (shares == 1)
         return;
-    folding.team = interleaved_team(shares, 1, MIN(units, SECTOR_FLOATS / MAP_RUN));
+    folding.team = interleaved_team(shares, 1, MIN(units, (int)SECTOR_FLOATS / MAP_RUN));
     LAUNCH(device, fold_shares, blocks_for_teams(device, folding.team, units), &folding);
 }
 
