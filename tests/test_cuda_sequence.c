@@ -23,8 +23,7 @@ typedef struct {
 #define CROSS(queries, keys, values)                                                              \
     "[linear] name=q input=input output=" #queries " [transpose] name=t input=input order=0,2,1 " \
     "[linear] name=k bias=0 output=" #keys " [linear] name=v input=t output=" #values             \
-    " [attention] input=q "                                                                       \
-    "from=k,v "
+    " [attention] input=q from=k,v "
 
 static const Design attention[] = {
     {2, "131,6", JOINED(30) "heads=2 causal=1"},
@@ -117,6 +116,7 @@ static float worst_error(Values actual, Values expected) {
 static Setup cuda_in(ElementType precision) {
     Setup setup = cuda_setup();
     setup.precision = precision;
+    setup.buffers_apart = true;
     return setup;
 }
 

@@ -33,7 +33,7 @@ static inline Cells cells_of_step(const Recurrence *job, int step, float *unproj
         .previous = remembers ? memory : rows_at(shape, job->output_gradients, step, units),
         .memory = memory,
         .output = shape->projects
-                      ? (CellRows){unprojected_gradients, units}
+                      ? rows_at(shape, unprojected_gradients, 0, units)
                       : rows_at(shape, job->output_gradients, (int64_t)step + shape->delay, units),
     };
     return cells;

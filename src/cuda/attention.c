@@ -64,7 +64,7 @@ static PackedAttention packed_shape(const Attention *job, bool is_backward) {
 }
 
 /* One direction's tensors in a row. Without memory, it only counts the bytes. */
-static size_t lay_out(const PackedAttention *shape, char *memory, Operand *operands) {
+static size_t lay_out(const PackedAttention *shape, const char *memory, Operand *operands) {
     size_t bytes = 0;
     for (PackedTensor tensor = 0; tensor < PACKED_FORWARD_TENSORS; tensor++) {
         PackedSample sample = packed_sample(shape, tensor);
