@@ -278,7 +278,8 @@ static void draws_are_independent_and_follow_from_the_pass(void **state) {
 
 static void check_statistics(Device *device, float *values, int64_t count, const float expected[4]) {
     float found[4] = {0};
-    size_t workspace_bytes = histogram_workspace_bytes(device, 4);
+    size_t workspace_bytes =
+        device->backend->histogram_bytes(device, &(Histogram){BINS_STATISTICS, 4, .count = count});
     void *workspace = allocate(workspace_bytes, 1);
     Shipment lent[] = {lend(device, values, (size_t)count * sizeof(float)), lend(device, found, sizeof found),
                        lend(device, workspace, workspace_bytes)};

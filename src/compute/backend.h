@@ -46,6 +46,7 @@
     X(void, gauge, Gauge)                                    \
     X(void, copy, Copy)                                      \
     X(void, gather, Gather)                                  \
+    X(size_t, scatter_bytes, Gather)                         \
     X(void, scatter, Gather)                                 \
     X(size_t, resize_bytes, Resize)                          \
     X(void, resize, Resize)                                  \
@@ -57,6 +58,7 @@
     X(void, scan, Scan)                                      \
     X(void, sum_runs, RunSums)                               \
     X(void, spread_runs, RunSums)                            \
+    X(size_t, histogram_bytes, Histogram)                    \
     X(void, histogram, Histogram)                            \
     X(void, draw, Draw)                                      \
     X(NormalizeBytes, normalize_bytes, Normalize)            \

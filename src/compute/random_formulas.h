@@ -1,4 +1,5 @@
-/* Random values, which are hashes of a key and an index. A back end includes this after it has defined `lane`. */
+/* Random values, which are hashes of a key and an index. A back end includes this after it has defined
+ * `lane`. */
 #pragma once
 
 #include "compute/jobs/draw.h"
@@ -26,8 +27,9 @@ FORMULA lane normal_from_shares(lane one, lane other) {
 
 FORMULA lane drawn(const Draw *job, uint64_t key, bit_lane index) {
     lane share = random_share(key, index);
-    lane value = job->distribution == DISTRIBUTION_UNIFORM ? 2 * share - 1
-                                                           : normal_from_shares(share, random_share(~key, index));
+    lane value = job->distribution == DISTRIBUTION_UNIFORM
+                     ? 2 * share - 1
+                     : normal_from_shares(share, random_share(~key, index));
     return job->mean + job->spread * value;
 }
 

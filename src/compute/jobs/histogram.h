@@ -1,7 +1,7 @@
 /* Counts values into bins, of which the last is for NaNs. */
 #pragma once
 
-#include "compute/device.h"
+#include <stdint.h>
 
 typedef enum {
     BINS_EVEN,        /* one below min, equal ones up to max, and one from there on */
@@ -18,17 +18,5 @@ typedef struct {
     const float *values;
     int64_t count;
     float *counts;
-    void *workspace;
+    void *workspace; /* `histogram_bytes` gives its size from the kind, the bins and the count */
 } Histogram;
-
-/* Each task counts into several tallies, so that equal values need not wait for each other. */
-enum { TASK_TALLIES = 4 };
-
-/* The spare room keeps tasks apart, and holds their statistics: four cache lines. */
-static inline size_t histogram_task_counts(int bins) {
-    return (size_t)bins * TASK_TALLIES + 64;
-}
-
-static inline size_t histogram_workspace_bytes(const Device *device, int bins) {
-    return (size_t)device->sum_slots * histogram_task_counts(bins) * sizeof(uint32_t);
-}

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <math.h>
 #include <stdint.h>
 
 typedef struct {
@@ -13,3 +14,8 @@ typedef struct {
     const float *from;
     float *to;
 } RunSums;
+
+static inline int run_length(const RunSums *job, int run, int start) {
+    float size = run < job->runs ? job->sizes[run] : 0;
+    return size > 0 ? (int)fmin((double)size, (double)(job->length - start)) : 0;
+}

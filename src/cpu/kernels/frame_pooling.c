@@ -1,6 +1,7 @@
 /* Statistics over windows of frames. Windows may overlap, so tasks divide the sequences and the features. */
-#include "compute/jobs/frame_pooling.h"
 #include "cpu/kernels/region.h"
+
+#include "compute/frame_formulas.h"
 
 enum { BLOCK_VECTORS = 4, BLOCK = BLOCK_VECTORS * LANES };
 
@@ -32,8 +33,7 @@ ALWAYS_INLINE void forward_strip(const FramePooling *job, Site site, Strip strip
         }
     EACH_VECTOR (strip) {
         lane mean = means[vector] * site.window.share;
-        lane variance = squares[vector] * site.window.share - mean * mean;
-        lane deviation = lane_sqrt(lane_max(lane_of(job->variance_floor), variance));
+        lane deviation = window_deviation(job, mean, squares[vector] * site.window.share);
         float *to = job->output + site.means + strip.skip + vector * LANES;
         for (int output = 0; output < site.window.output_count; output++, to += pooled_features(job)) {
             lane_store_first(to, mean, strip.width);
@@ -60,8 +60,7 @@ ALWAYS_INLINE void backward_strip(const FramePooling *job, Site site, Strip stri
             continue;
         lane deviation = lane_load_first(job->output + at + job->features, strip.width);
         slope[vector] =
-            lane_if_at_most(deviation, lane_sqrt(lane_of(job->variance_floor)), lane_of(0),
-                            gradient_of_copies(job, site, at + job->features, strip.width) / deviation);
+            deviation_slope(job, deviation, gradient_of_copies(job, site, at + job->features, strip.width));
         shift[vector] -= slope[vector] * lane_load_first(job->output + at, strip.width);
     }
     for (int item = 0; item < site.window.count; item++)

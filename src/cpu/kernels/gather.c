@@ -23,14 +23,13 @@ static void decode(Chunk *chunk, const Gather *job, int64_t block, Range picks) 
     const float *indices = job->indices + block / job->blocks_per_list * job->picks + picks.first;
     if (chunk->indices == indices)
         return;
-    double rows = (double)job->rows, wrap = job->wraps ? rows : 0;
-    int32_t last = (int32_t)job->rows - 1, odd = 0;
-    for (int pick = 0; pick < picks.count; pick++) {
-        double index = indices[pick] + (indices[pick] < 0 ? wrap : 0);
-        int32_t row = (int32_t)(index >= 0 && index < rows ? index : -1);
-        chunk->rows[pick] = row;
-        chunk->shares[pick] = row >= 0 && row < last ? (float)(index - row) : 0;
-        odd |= row < 0 || chunk->shares[pick] != 0;
+    const Gather own = *job; /* or every store could be changing it */
+    int32_t odd = 0;
+    for (int at = 0; at < picks.count; at++) {
+        Pick pick = pick_of(&own, indices[at]);
+        chunk->rows[at] = pick.row;
+        chunk->shares[at] = pick.share;
+        odd |= pick.row < 0 || pick.share != 0;
     }
     chunk->indices = indices;
     chunk->count = (int)picks.count;
@@ -160,6 +159,12 @@ void PRIMITIVE(gather)(Device *device, const Gather *job) {
     int64_t picks = job->blocks * job->picks;
     Work work = {job, task_count(device, picks * job->width, picks)};
     pool_run(device->pool, work.tasks, gather_task, &work);
+}
+
+size_t PRIMITIVE(scatter_bytes)(Device *device, const Gather *job) {
+    (void)device;
+    (void)job;
+    return 0;
 }
 
 void PRIMITIVE(scatter)(Device *device, const Gather *job) {

@@ -1,9 +1,12 @@
 /* Histograms. Bins are found for a block of values in vectors, and then counted one by one. */
-#include "compute/jobs/histogram.h"
 #include "cpu/kernels/fold.h"
+
+#include "compute/histogram_formulas.h"
 
 enum { BLOCK = 256, MOST_EDGES_COMPARED = 4 * LANES };
 enum { SUM_LENGTH = 256 * LANES }; /* a float sum of many more terms in a lane would lose digits */
+/* Each task counts into several tallies, so that equal values need not wait for each other. */
+enum { TASK_TALLIES = 4 };
 
 typedef struct {
     const Histogram *job;
@@ -30,12 +33,9 @@ ALWAYS_INLINE lane edges_up_to(lane x, const float *edges, int count) {
     return found;
 }
 
-ALWAYS_INLINE lane bins_of(const Histogram *job, lane x, float scale) {
-    float last = (float)(job->bins - 2);
-    lane bin = job->kind == BINS_EVEN          ? even_bin(x, job->min, job->max, scale, last)
-               : job->kind == BINS_LOGARITHMIC ? logarithmic_bin(x, job->min, job->max, scale, last / 2)
-                                               : edges_up_to(x, job->edges, job->bins - 2);
-    return lane_if_at_most(x, x, lane_if_at_most(ZERO, bin, bin, ZERO), lane_of(last + 1));
+/* The spare room keeps tasks apart, and holds their statistics: four cache lines. */
+static size_t histogram_task_counts(int bins) {
+    return (size_t)bins * TASK_TALLIES + 64;
 }
 
 static void histogram_task(void *context, int task, int thread) {
@@ -44,15 +44,14 @@ static void histogram_task(void *context, int task, int thread) {
     const Histogram job = *work->job;
     uint32_t *tallies = (uint32_t *)job.workspace + histogram_task_counts(job.bins) * (size_t)task;
     memset(tallies, 0, (size_t)job.bins * TASK_TALLIES * sizeof *tallies);
-    float scale = job.kind == BINS_EVEN ? (float)fmin((job.bins - 3) / ((double)job.max - job.min), FLT_MAX)
-                                        : 1 / logf(job.rate);
+    float density = bin_density(&job);
     Range part = range_part(job.count, LINE_FLOATS, work->tasks, task);
     for (int64_t first = part.first; first < range_end(part); first += BLOCK) {
         int64_t count = MIN(BLOCK, range_end(part) - first);
         int32_t places[BLOCK];
         for (int64_t at = 0; at < count; at += LANES) {
             fetch_ahead(job.values + first + at);
-            lane bins = bins_of(&job, lane_load_first(job.values + first + at, count - at), scale);
+            lane bins = bin_of(&job, lane_load_first(job.values + first + at, count - at), density);
             int_lane place =
                 __builtin_convertvector(bins, int_lane) * TASK_TALLIES + lane_indices() % TASK_TALLIES;
             memcpy(places + at, &place, sizeof place);
@@ -64,19 +63,6 @@ static void histogram_task(void *context, int task, int thread) {
 }
 
 /* ---- Statistics. Each lane has its own until the end ---- */
-
-typedef struct {
-    lane least, most, sum, squares;
-} Statistics;
-
-ALWAYS_INLINE Statistics no_statistics(void) {
-    return (Statistics){fold_start(FOLD_MIN), fold_start(FOLD_MAX)};
-}
-
-ALWAYS_INLINE Statistics merged(Statistics one, Statistics other) {
-    return (Statistics){smaller(other.least, one.least), larger(other.most, one.most), one.sum + other.sum,
-                        one.squares + other.squares};
-}
 
 static void statistics_task(void *context, int task, int thread) {
     (void)thread;
@@ -111,6 +97,10 @@ static void give_statistics(const Work *work) {
     }
     memcpy(work->job->counts, (float[]){least[0], most[0], lane_sum(total.sum), lane_sum(total.squares)},
            4 * sizeof(float));
+}
+
+size_t PRIMITIVE(histogram_bytes)(Device *device, const Histogram *job) {
+    return (size_t)device->sum_slots * histogram_task_counts(job->bins) * sizeof(uint32_t);
 }
 
 void PRIMITIVE(histogram)(Device *device, const Histogram *job) {

@@ -76,3 +76,7 @@ ALWAYS_INLINE bit_lane lane_whole_part(lane x) {
 ALWAYS_INLINE lane lane_of_whole(bit_lane number) {
     return __builtin_convertvector((int_lane)number, lane);
 }
+
+ALWAYS_INLINE lane lane_if_bit(bit_lane bits, int bit, lane then, lane otherwise) {
+    return lane_select((int_lane)(bits << (31 - bit)) >> 31, then, otherwise);
+}

@@ -1,32 +1,8 @@
 /* LSSC. The lanes are channels, so a block is sixteen vectors, and no value moves between lanes. */
-#include "compute/jobs/lssc.h"
 #include "cpu/kernels/lane_math.h"
-
-#include "compute/map_formulas.h"
 #include "cpu/kernels/region.h"
 
-static const uint32_t SIGN = 0x80000000, HALF_TO_FLOAT_EXPONENT = (127 - 15) << 23;
-
-/* What is too large for a half is held at the largest. */
-ALWAYS_INLINE lane nearest_half(lane x) {
-    return lane_round_to_f16(lane_min(lane_of(65504), lane_max(lane_of(-65504), x)));
-}
-
-/* Subnormal halves go by way of whole numbers, since subnormal floats are flushed to zero. */
-ALWAYS_INLINE bit_lane bits_of_half(lane half) {
-    lane size = (lane)((bit_lane)half & ~SIGN);
-    int_lane subnormal = __builtin_convertvector(lane_min(size, lane_of(1)) * 0x1p24F, int_lane);
-    bit_lane normal = ((bit_lane)size - HALF_TO_FLOAT_EXPONENT) >> 13 & 0x7fff;
-    return (bit_lane)lane_select(size < 0x1p-14F, (lane)subnormal, (lane)normal) |
-           ((bit_lane)half & SIGN) >> 16;
-}
-
-ALWAYS_INLINE lane half_of_bits(bit_lane bits) {
-    int_lane size = (int_lane)(bits & 0x7fff);
-    lane subnormal = __builtin_convertvector(size, lane) * 0x1p-24F;
-    lane normal = (lane)(((bit_lane)size << 13) + HALF_TO_FLOAT_EXPONENT);
-    return (lane)((bit_lane)lane_select(size < 0x400, subnormal, normal) | (bits << 16 & SIGN));
-}
+#include "compute/lssc_formulas.h"
 
 /* Some channels of one block. */
 typedef struct {
@@ -38,45 +14,25 @@ typedef struct {
 
 ALWAYS_INLINE void compress_block(Block block) {
     lane values[LSSC_PIXELS];
-    lane low = lane_load_first(block.values, block.count), high = low;
     UNROLL
     for (int pixel = 0; pixel < LSSC_PIXELS; pixel++) {
         if (pixel % LINE_VECTORS == 0)
             fetch_to_l2(block.ahead + pixel * LANES);
         values[pixel] = lane_load_first(block.values + block.pixels[pixel], block.count);
-        low = lane_min(low, values[pixel]);
-        high = lane_max(high, values[pixel]);
     }
-    low = nearest_half(low);
-    high = nearest_half(high);
-    lane scale = 3 / lane_max(lane_of(1e-6F), high - low);
-    lane half_step = (high - low) * (1.F / 6) * scale;
-    bit_lane steps = {0};
-    UNROLL
-    for (int pixel = 0; pixel < LSSC_PIXELS; pixel++) {
-        lane step = lane_min(lane_max((values[pixel] - low) * scale + half_step, lane_of(0)), lane_of(3));
-        steps |= (bit_lane) __builtin_convertvector(step, int_lane) << 2 * pixel;
-    }
-    lane_store_first(block.ends, (lane)(bits_of_half(low) | bits_of_half(high) << 16), block.count);
-    lane_store_first(block.steps, (lane)steps, block.count);
-}
-
-ALWAYS_INLINE int_lane mask_of_bit(bit_lane bits, int bit) {
-    return (int_lane)(bits << (31 - bit)) >> 31;
+    BlockCode code = encoded(values);
+    lane_store_first(block.ends, (lane)code.ends, block.count);
+    lane_store_first(block.steps, (lane)code.steps, block.count);
 }
 
 ALWAYS_INLINE void decompress_block(Block block) {
-    bit_lane ends = (bit_lane)lane_load_first(block.ends, block.count);
+    Levels levels = levels_of((bit_lane)lane_load_first(block.ends, block.count));
     bit_lane steps = (bit_lane)lane_load_first(block.steps, block.count);
-    lane low = half_of_bits(ends), high = half_of_bits(ends >> 16), third = (high - low) / 3;
-    lane lower = lane_round_to_f16(low + third), upper = lane_round_to_f16(high - third);
     UNROLL
     for (int pixel = 0; pixel < LSSC_PIXELS; pixel++) {
-        int_lane odd = mask_of_bit(steps, 2 * pixel), top = mask_of_bit(steps, 2 * pixel + 1);
-        lane value = lane_select(top, lane_select(odd, high, upper), lane_select(odd, lower, low));
         if (pixel % LINE_VECTORS == 0)
             fetch_to_write(block.ahead + pixel * LANES);
-        lane_store_first(block.values + block.pixels[pixel], value, block.count);
+        lane_store_first(block.values + block.pixels[pixel], decoded(levels, steps, pixel), block.count);
     }
 }
 

@@ -3,6 +3,8 @@
 #include "cpu/kernels/lane_math.h"
 #include "cpu/kernels/stage.h"
 
+#include "compute/response_formulas.h"
+
 enum { TILE_FLOATS = 2048 };
 
 typedef struct {
@@ -20,14 +22,6 @@ ALWAYS_INLINE lane sum_around(const float *terms, int before, int after) {
     for (int distance = 1 - before; distance <= after; distance++)
         sum += lane_load(terms + distance);
     return sum;
-}
-
-/* The usual powers take only roots, which are quicker than a logarithm and an exponential. */
-ALWAYS_INLINE lane inverse_power(lane base, float beta) {
-    if (beta != 0.5F && beta != 0.75F)
-        return lane_exp(-beta * lane_log(base));
-    lane root = lane_sqrt(base);
-    return 1 / (beta == 0.5F ? root : root * lane_sqrt(root));
 }
 
 /* A value's gradient has a part through its own output, and a share of each sum that it is in. */

@@ -1,40 +1,13 @@
 /* ROI align. Each bin is the mean of a grid of bilinear samples, at least one for each cell of the map. */
-#include "compute/jobs/boxes.h"
 #include "cpu/kernels/primitive.h"
+
+#include "compute/box_formulas.h"
 
 typedef struct {
     const RoiAlign *job;
     int tasks;
     int slices; /* of the channels, in backward */
 } Work;
-
-/* One bin's samples along one axis, without those that miss the map. */
-typedef struct {
-    double first, spacing;
-    int count, size;
-} Samples;
-
-/* The two cells that a sample lies between, and the second's share. */
-typedef struct {
-    int low, high;
-    float share;
-} Between;
-
-/* Boxes are data, so they may be huge or not numbers at all. */
-static Samples samples_of(float start, float length, int size, int bins, int bin) {
-    double width = length * (float)size / (float)bins, count = ceil(width), spacing = width / count;
-    double first = (double)start * size + bin * width + spacing / 2 - 0.5;
-    double skipped = fmax(ceil((-1 - first) / spacing), 0), end = fmin(ceil((size - first) / spacing), count);
-    if (!(count >= 1 && isfinite(first) && skipped < end))
-        return (Samples){0};
-    return (Samples){first + skipped * spacing, spacing, (int)MIN(end - skipped, 2.0 * size + 2), size};
-}
-
-ALWAYS_INLINE Between sample_at(Samples samples, int index) {
-    double position = CLAMP(samples.first + index * samples.spacing, 0, samples.size - 1);
-    int low = (int)position;
-    return (Between){low, MIN(low + 1, samples.size - 1), (float)(position - low)};
-}
 
 /* Adds a sample of the map to a bin, or with `adjoint` the bin to the map. */
 ALWAYS_INLINE void add_sample(const float *from, float *to, const ptrdiff_t cells[4], const float weights[4],
@@ -71,14 +44,10 @@ ALWAYS_INLINE void add_bin(const RoiAlign *job, Samples down, Samples across, co
         }
 }
 
-static int map_of(const RoiAlign *job, int64_t output) {
-    return (int)(output / job->group % job->maps);
-}
-
 /* `line` counts the rows of bins through all outputs. */
 ALWAYS_INLINE void add_line(const RoiAlign *job, int64_t line, Range channels, bool adjoint) {
-    int64_t output = line / job->bin_rows;
-    const float *box = job->boxes + output % job->box_count * BOX_FIELDS;
+    int output = (int)(line / job->bin_rows);
+    const float *box = box_of(job, output);
     int64_t map = (int64_t)map_of(job, output) * job->height * job->width * job->channels + channels.first;
     Samples down =
         samples_of(box[BOX_TOP], box[BOX_HEIGHT], job->height, job->bin_rows, (int)(line % job->bin_rows));
@@ -113,7 +82,7 @@ static void backward_task(void *context, int task, int thread) {
     for (int64_t pixel = maps.first * pixels; pixel < range_end(maps) * pixels; pixel++)
         memset(job.to + pixel * job.channels + channels.first, 0, (size_t)channels.count * sizeof(float));
     for (int64_t output = 0; output < job.outputs; output++) {
-        int map = map_of(&job, output);
+        int map = map_of(&job, (int)output);
         for (int row = 0; row < job.bin_rows && map >= maps.first && map < range_end(maps); row++)
             add_line(&job, output * job.bin_rows + row, channels, true);
     }

@@ -8,11 +8,6 @@ typedef struct {
     bool spreads;
 } Work;
 
-static int run_length(const RunSums *job, int run, int start) {
-    float size = run < job->runs ? job->sizes[run] : 0;
-    return size > 0 ? (int)fmin(size, job->length - start) : 0;
-}
-
 /* One run of each row, with a lane for each. The rows share the loop, whose length is hard to predict. */
 ALWAYS_INLINE lane sum_run(const RunSums *job, Range rows, int start, int end) {
     lane sums[LANES] = {{0}};

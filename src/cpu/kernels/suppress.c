@@ -1,6 +1,7 @@
 /* Non-maximum suppression. Each row, best first, is compared with a vector of the kept ones at a time. */
-#include "compute/jobs/boxes.h"
 #include "cpu/kernels/primitive.h"
+
+#include "compute/box_formulas.h"
 
 enum { BATCH = 8 * LANES }; /* comparisons between two looks at the result */
 
@@ -14,11 +15,10 @@ typedef struct {
     int count;
 } Kept;
 
-/* Keys rise as scores fall. Among equal scores the earlier row comes first. */
 static uint64_t sort_key(float score, int row) {
     uint32_t bits;
     memcpy(&bits, &score, sizeof bits);
-    return (uint64_t)(bits >> 31 ? bits : bits ^ INT32_MAX) << 32 | (uint32_t)row;
+    return ranking_key(bits, (uint32_t)row);
 }
 
 static void merge(const uint64_t *from, int64_t middle, int64_t end, uint64_t *to) {
@@ -50,14 +50,11 @@ static const uint64_t *sorted(uint64_t *keys, uint64_t *spare, int64_t count) {
 /* The candidate, which is stored after the kept boxes, against up to a vector of them. */
 ALWAYS_INLINE int_lane overlaps(const Kept *kept, int at, int width, float threshold) {
     int own = kept->count;
-    lane left = lane_load_first(kept->left + at, width), right = lane_load_first(kept->right + at, width);
-    lane top = lane_load_first(kept->top + at, width), bottom = lane_load_first(kept->bottom + at, width);
-    lane across = lane_min(lane_of(kept->right[own]), right) - lane_max(lane_of(kept->left[own]), left);
-    lane down = lane_min(lane_of(kept->bottom[own]), bottom) - lane_max(lane_of(kept->top[own]), top);
-    lane shared = lane_max(lane_of(0), across) * lane_max(lane_of(0), down);
-    float area = (kept->right[own] - kept->left[own]) * (kept->bottom[own] - kept->top[own]);
-    return (shared / (area + (right - left) * (bottom - top) - shared) >= threshold) &
-           (lane_indices() < width);
+    Corners candidate = {lane_of(kept->left[own]), lane_of(kept->top[own]), lane_of(kept->right[own]),
+                         lane_of(kept->bottom[own])};
+    Corners others = {lane_load_first(kept->left + at, width), lane_load_first(kept->top + at, width),
+                      lane_load_first(kept->right + at, width), lane_load_first(kept->bottom + at, width)};
+    return (intersection_over_union(candidate, others) >= threshold) & (lane_indices() < width);
 }
 
 static bool is_suppressed(const Kept *kept, float threshold) {

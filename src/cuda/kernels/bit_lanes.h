@@ -20,3 +20,7 @@ FORMULA bit_lane lane_whole_part(lane x) {
 FORMULA lane lane_of_whole(bit_lane number) {
     return (lane)(int32_t)number;
 }
+
+FORMULA lane lane_if_bit(bit_lane bits, int bit, lane then, lane otherwise) {
+    return bits >> bit & 1 ? then : otherwise;
+}

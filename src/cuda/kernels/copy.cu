@@ -54,7 +54,8 @@ KERNEL(copy_wide, Walk, walk) {
 
 /* A thread's share of TILE_VALUES values. */
 #define EACH_TURN(turn, place) \
-    UNROLL for (uint32_t turn = 0, place = threadIdx.x; turn < DEPTH; turn++, place += BLOCK_THREADS)
+    UNROLL                     \
+    for (uint32_t turn = 0, place = threadIdx.x; turn < DEPTH; turn++, place += BLOCK_THREADS)
 
 KERNEL(copy_singly, Walk, walk) {
     EACH_BLOCK_INDEX (index, (walk->count + TILE_VALUES - 1) / TILE_VALUES) {
@@ -121,7 +122,8 @@ KERNEL(copy_crossing, Crossing, crossing) {
         EACH_TURN (turn, place) {
             uint32_t column = place & (columns - 1), row = place >> crossing->column_bits;
             if (column < tile.columns && row < tile.rows) {
-                float *to = walk->to + in_tile(walk, tile, column, row).to, value = values[column * pitch + row];
+                float *to = walk->to + in_tile(walk, tile, column, row).to,
+                      value = values[column * pitch + row];
                 *to = walk->accumulate ? *to + value : value;
             }
         }
@@ -186,7 +188,8 @@ static void copy_tiles(Device *device, const Copy *job, View views[2], int row_a
     views->sizes[last] = divide_up(columns, 1 << column_bits);
     views->sizes[last - 1] = divide_up(rows, 1 << row_bits);
     Crossing crossing = {walk_over(job, views), (uint32_t)columns, (uint32_t)rows, column_bits, row_bits};
-    LAUNCH(device, copy_crossing, blocks_for(device, (int64_t)crossing.walk.count * BLOCK_THREADS), &crossing);
+    LAUNCH(device, copy_crossing, blocks_for(device, (int64_t)crossing.walk.count * BLOCK_THREADS),
+           &crossing);
 }
 
 void cuda_copy(Device *device, const Copy *job) {

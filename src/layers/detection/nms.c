@@ -15,6 +15,17 @@ static const Option options[] = {
     END_OPTIONS,
 };
 
+static Suppression sizes_of(const Layer *layer) {
+    Shape input = layer->inputs[0]->shape;
+    int rows = input.sizes[input.rank - 2];
+    return (Suppression){(int)(shape_rows(input) / rows), rows, shape_channels(input)};
+}
+
+static Gather gathering_of(const Layer *layer) {
+    Suppression sizes = sizes_of(layer);
+    return (Gather){sizes.lists, sizes.rows, sizes.rows, sizes.fields, 1};
+}
+
 static bool setup(Layer *layer, const Setup *setup) {
     const Nms *self = layer->state;
     layer_arrange_input(layer, setup, 0, false);
@@ -22,16 +33,12 @@ static bool setup(Layer *layer, const Setup *setup) {
     if (input.rank < 3 || shape_channels(input) < 1 + BOX_FIELDS ||
         input.sizes[input.rank - 2] > MAX_CHANNELS)
         return layer_refuse_input(layer, setup, 0, "up to 2^24 rows of a score and a box, 5 values or more");
-    layer->workspace_bytes = (size_t)shape_rows(input) * SUPPRESSION_ROW_BYTES;
+    Gather backward = gathering_of(layer);
+    size_t backward_bytes = setup->device->backend->scatter_bytes(setup->device, &backward);
+    layer->workspace_bytes = MAX((size_t)shape_rows(input) * SUPPRESSION_ROW_BYTES, backward_bytes);
     layer->saved_bytes = self->indices ? 0 : (size_t)shape_rows(input) * sizeof(float);
     layer->no_gradient = self->indices;
     return !self->indices || layer_take_sizes(layer, setup, view_select(view_of(input), input.rank - 1, 0));
-}
-
-static Suppression sizes_of(const Layer *layer) {
-    Shape input = layer->inputs[0]->shape;
-    int rows = input.sizes[input.rank - 2];
-    return (Suppression){(int)(shape_rows(input) / rows), rows, shape_channels(input)};
 }
 
 static void forward(const Layer *layer, const Call *call) {
@@ -47,10 +54,12 @@ static void forward(const Layer *layer, const Call *call) {
 }
 
 static void backward(const Layer *layer, const Call *call) {
-    Suppression sizes = sizes_of(layer);
-    call->backend->scatter(call->device, &(Gather){sizes.lists, sizes.rows, sizes.rows, sizes.fields, 1,
-                                                   call->saved, .from = call->output_gradient.data,
-                                                   .to = call->input_gradients[0].data});
+    Gather job = gathering_of(layer);
+    job.indices = call->saved;
+    job.from = call->output_gradient.data;
+    job.to = call->input_gradients[0].data;
+    job.workspace = call->workspace;
+    call->backend->scatter(call->device, &job);
 }
 
 const LayerType nms_layer = {

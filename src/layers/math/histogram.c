@@ -82,7 +82,7 @@ static bool setup(Layer *layer, const Setup *setup) {
     self->job = (Histogram){self->type, (int)length, self->min,
                             self->max,  self->rate,  .count = shape_count(layer->shape)};
     layer->shape = (Shape){2, {1, (int)length}, false};
-    layer->workspace_bytes = histogram_workspace_bytes(setup->device, (int)length);
+    layer->workspace_bytes = setup->device->backend->histogram_bytes(setup->device, &self->job);
     return true;
 }
 

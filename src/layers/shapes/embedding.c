@@ -5,6 +5,7 @@
 typedef struct {
     int count, output;
     float spread;
+    Gather job;
 } Embedding;
 
 static const Option options[] = {
@@ -17,7 +18,7 @@ static const Option options[] = {
 };
 
 static bool setup(Layer *layer, const Setup *setup) {
-    const Embedding *self = layer->state;
+    Embedding *self = layer->state;
     const Layer *input = layer->inputs[0];
     int promised = input->type == &input_layer ? ((const Input *)input->state)->indices : 0;
     if (promised > self->count)
@@ -30,15 +31,20 @@ static bool setup(Layer *layer, const Setup *setup) {
                         (Parameter){.role = PARAMETER_WEIGHT,
                                     .shape = {2, {self->count, self->output}},
                                     .deviation = self->spread});
+    self->job = (Gather){1, self->count, shape_count(layer->shape), self->output, 1};
+    layer->workspace_bytes = setup->device->backend->scatter_bytes(setup->device, &self->job);
     return layer_take_sizes(layer, setup,
                             view_insert(view_of(layer->shape), layer->shape.rank, self->output));
 }
 
 static Gather job_for(const Layer *layer, const Call *call, const float *from, float *to) {
-    const Embedding *self = layer->state;
-    return (Gather){1,       self->count,          shape_rows(layer->shape),       self->output,
-                    1,       call->inputs[0].data, .accumulate = call->accumulate, .from = from,
-                    .to = to};
+    Gather job = ((const Embedding *)layer->state)->job;
+    job.indices = call->inputs[0].data;
+    job.accumulate = call->accumulate;
+    job.from = from;
+    job.to = to;
+    job.workspace = call->workspace;
+    return job;
 }
 
 static void forward(const Layer *layer, const Call *call) {

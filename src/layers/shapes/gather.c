@@ -74,6 +74,7 @@ static bool setup(Layer *layer, const Setup *setup) {
                          table.strides[axis],
                          self->per_sample ? blocks / table.sizes[0] : blocks,
                          .wraps = true};
+    layer->workspace_bytes = setup->device->backend->scatter_bytes(setup->device, &self->job);
     layer->backward_needs_inputs = self->from != NULL;
     return layer_take_sizes(layer, setup, sizes);
 }
@@ -88,6 +89,7 @@ static Gather job_for(const Layer *layer, const Call *call, const float *from, f
     job.indices = list_values(layer, call);
     job.from = from;
     job.to = to;
+    job.workspace = call->workspace;
     return job;
 }
 

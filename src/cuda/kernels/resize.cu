@@ -1,0 +1,58 @@
+/* Resizing. A thread makes one pack of a pixel's channels, from the taps of its row and of its column. */
+#include "cuda/kernels/divisor.h"
+#include "cuda/kernels/pack.h"
+
+typedef struct {
+    Resize job;
+    Divisor packs, columns, rows;
+} Resizing;
+
+FORMULA Pack mixed_pixel(const Resize *job, const float *image, uint32_t y, uint32_t x, int width) {
+    int first_across = job->x.starts[x], end_across = job->x.starts[x + 1];
+    Pack sum = pack_of(0);
+    for (int down = job->y.starts[y], end_down = job->y.starts[y + 1]; down < end_down; down++)
+        for (int across = first_across; across < end_across; across++) {
+            const Tap *row = &job->y.taps[down], *column = &job->x.taps[across];
+            Pack cell = load_pack(image, (row->input * job->x.inputs + column->input) * job->channels,
+                                  TYPE_F32, width);
+            EACH_VALUE (width)
+                sum.values[value] += row->weight * column->weight * cell.values[value];
+        }
+    return sum;
+}
+
+FORMULA void resize_packs(const Resizing *resizing, int width) {
+    const Resize *job = &resizing->job;
+    EACH_INDEX (index, job->batch * job->y.outputs * job->x.outputs * resizing->packs.value) {
+        uint32_t image = index, channel = split_off(&image, resizing->packs) * width;
+        uint32_t x = split_off(&image, resizing->columns);
+        uint32_t y = split_off(&image, resizing->rows);
+        const float *from = job->from + image * job->y.inputs * job->x.inputs * job->channels + channel;
+        store_pack(job->to, (int64_t)index * width, TYPE_F32, width, mixed_pixel(job, from, y, x, width));
+    }
+}
+
+KERNEL(resize_wide, Resizing, resizing) {
+    resize_packs(resizing, WIDE);
+}
+
+KERNEL(resize_singly, Resizing, resizing) {
+    resize_packs(resizing, 1);
+}
+
+size_t cuda_resize_bytes(Device *device, const Resize *job) {
+    (void)device;
+    (void)job;
+    return 0;
+}
+
+void cuda_resize(Device *device, const Resize *job) {
+    bool is_wide = holds_packs(job->from, job->channels) && holds_packs(job->to, job->channels);
+    int packs = is_wide ? job->channels / WIDE : job->channels;
+    Resizing resizing = {*job, divisor_of(packs), divisor_of(job->x.outputs), divisor_of(job->y.outputs)};
+    int blocks = blocks_for(device, (int64_t)job->batch * job->y.outputs * job->x.outputs * packs);
+    if (is_wide)
+        LAUNCH(device, resize_wide, blocks, &resizing);
+    else
+        LAUNCH(device, resize_singly, blocks, &resizing);
+}
