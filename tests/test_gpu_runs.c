@@ -1,4 +1,5 @@
 /* Whole training runs on a GPU: where their data lives, their memory, and a device that fails. */
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "cpu/cpu.h"
@@ -16,8 +17,8 @@ static Error error;
 #define NET                                                                                       \
     "[convolutional]\nbatch_normalize=1\nfilters=8\nsize=3\npad=1\nactivation=swish\n[avgpool]\n" \
     "[connected]\noutput=classes\nactivation=linear\n[softmax]\n"
-#define RECIPE                                                                                 \
-    "batch=8 subdivisions=2 epochs=2 learning_rate=.1 validation=.25 flip=1 shift=1 mixup=.5 " \
+#define RECIPE                                                                  \
+    "batch=8 subdivisions=2 epochs=4 learning_rate=.1 flip=1 shift=1 mixup=.5 " \
     "label_smooth_eps=.1 ema_alpha=.5 mirror_average=1"
 
 /* ---- A GPU that is watched, and can be made small or made to fail ---- */
@@ -149,10 +150,20 @@ static bool try_train(Run *run, int last_step) {
     return run_train(run, &(RunObserver){stop_when_due, ignore_review, &last_step, &stop}, &error);
 }
 
+static Values saved_weights(const char *path) {
+    Device *cpu = cpu_open(1, NULL, TYPE_F32, &error);
+    Model *model = model_load(path, cpu, &error);
+    assert_succeeds(model, error);
+    Values weights = values_copy(net_parameters(model->net)->values, net_parameters(model->net)->floats);
+    model_destroy(model);
+    device_close(cpu);
+    return weights;
+}
+
 typedef struct {
-    Values weights;
+    Values last, best;
     double validation_loss;
-    bool was_resident;
+    bool was_resident, ended_with_best;
 } Outcome;
 
 /* Closes the run. Nothing may be allocated on the way. */
@@ -160,35 +171,77 @@ static Outcome finish(Run *run) {
     int allocations = watch.allocations;
     assert_succeeds(try_train(run, 0), error);
     assert_int_equal(watch.allocations, allocations);
-    const Parameters *parameters = net_parameters(run->model->net);
-    Outcome outcome = {values_copy(parameters->values, parameters->floats), run->history.best.loss,
-                       loader_device_bytes(run->training) && loader_device_bytes(run->validation)};
+    Outcome outcome = {
+        saved_weights(run->folder.last), saved_weights(run->folder.best), run->history.best.loss,
+        loader_device_bytes(run->training) && (!run->validation || loader_device_bytes(run->validation)),
+        run->history.best_step == run->stepper.steps};
     run_close(run);
     return outcome;
+}
+
+static void outcome_free(Outcome outcome) {
+    free(outcome.last.items);
+    free(outcome.best.items);
+}
+
+static void expect_close(Values actual, Values expected, float tolerance) {
+    for (int64_t i = 0; i < expected.count; i++)
+        if (!(fabsf(actual.items[i] - expected.items[i]) <= tolerance))
+            FAIL_TEST("value %ld is %.9g, not %.9g", (long)i, actual.items[i], expected.items[i]);
 }
 
 /* Frees the first. */
 static void expect_outcome(Outcome actual, Outcome expected, float tolerance) {
     assert_float_equal(actual.validation_loss, expected.validation_loss, tolerance);
-    for (int64_t i = 0; i < expected.weights.count; i++)
-        if (!(fabsf(actual.weights.items[i] - expected.weights.items[i]) <= tolerance))
-            FAIL_TEST("weight %ld is %.9g, not %.9g", (long)i, actual.weights.items[i],
-                      expected.weights.items[i]);
-    free(actual.weights.items);
+    expect_close(actual.last, expected.last, tolerance);
+    expect_close(actual.best, expected.best, tolerance);
+    outcome_free(actual);
 }
 
-static void resident_and_streamed_runs_end_like_the_cpus(void **state) {
-    (void)state;
+/* Returns whether the last model was the best. */
+static bool expect_the_cpus_outcome(const char *keys) {
     Device *gpu = open_gpu(PLENTY), *cpu = cpu_open(1, NULL, TYPE_F32, &error);
-    Outcome expected = finish(try_open(cpu, RECIPE, NULL));
-    Outcome resident = finish(try_open(gpu, RECIPE, NULL));
-    Outcome streamed = finish(try_open(gpu, RECIPE " cache_mib=0", NULL));
+    char *streaming = format_text("%s cache_mib=0", keys);
+    Outcome expected = finish(try_open(cpu, keys, NULL));
+    Outcome resident = finish(try_open(gpu, keys, NULL));
+    Outcome streamed = finish(try_open(gpu, streaming, NULL));
     assert_true(resident.was_resident && !streamed.was_resident && !expected.was_resident);
     expect_outcome(resident, expected, 1e-4F);
     expect_outcome(streamed, expected, 1e-4F);
-    free(expected.weights.items);
+    outcome_free(expected);
+    free(streaming);
     device_close(cpu);
     device_close(gpu);
+    return expected.ended_with_best;
+}
+
+/* In the first run, the best model has to wait for a later checkpoint. */
+static void resident_and_streamed_runs_end_like_the_cpus(void **state) {
+    (void)state;
+    assert_false(expect_the_cpus_outcome(RECIPE " validation=.25 seed=3"));
+    assert_true(expect_the_cpus_outcome(RECIPE " validation=0"));
+}
+
+/* The scores of the first validation batch. */
+static Values untrained_scores(Device *device) {
+    Run *run = try_open(device, RECIPE " validation=.25", NULL);
+    assert_succeeds(run, error);
+    Evaluation evaluation;
+    EvaluationSetup setup = {run->validation, &(Split){loader_split(run->validation)->samples, 4}, 4};
+    assert_succeeds(run->model->task->evaluate(run->model, &setup, &evaluation, &error), error);
+    Values scores = tensor_values(net_output_shape(run->model->net), net_output(run->model->net));
+    run_close(run);
+    device_close(device);
+    return scores;
+}
+
+static void resident_validation_averages_with_the_mirror_image(void **state) {
+    (void)state;
+    Values actual = untrained_scores(open_gpu(PLENTY));
+    Values expected = untrained_scores(cpu_open(1, NULL, TYPE_F32, &error));
+    expect_close(actual, expected, 1e-5F);
+    free(actual.items);
+    free(expected.items);
 }
 
 static void a_resumed_run_ends_the_same(void **state) {
@@ -196,13 +249,13 @@ static void a_resumed_run_ends_the_same(void **state) {
     Device *gpu = open_gpu(PLENTY);
     Outcome expected = finish(try_open(gpu, RECIPE, NULL));
     Run *run = try_open(gpu, RECIPE, NULL);
-    assert_succeeds(try_train(run, 1), error);
+    assert_succeeds(try_train(run, 4), error);
     assert_false(run_finished(run));
     char *folder = format_text("%s", run->folder.path);
     run_close(run);
     expect_outcome(finish(try_open(gpu, RECIPE, folder)), expected, 0);
     free(folder);
-    free(expected.weights.items);
+    outcome_free(expected);
     device_close(gpu);
 }
 
@@ -239,8 +292,8 @@ static void a_refusal_names_sizes_that_work(void **state) {
     int subdivisions = number_after("subdivisions="), batch = number_after("batch=");
     assert_true(batch >= 15 && batch <= 30);
     assert_null(try_sizes(gpu, batch + 1, 1));
-    free(finish(try_sizes(gpu, batch, 1)).weights.items);
-    free(finish(try_sizes(gpu, 600, subdivisions)).weights.items);
+    outcome_free(finish(try_sizes(gpu, batch, 1)));
+    outcome_free(finish(try_sizes(gpu, 600, subdivisions)));
     device_close(gpu);
 
     gpu = open_gpu(bytes_for(1) - 1);
@@ -265,14 +318,10 @@ static void prediction_takes_a_batch_that_fits(void **state) {
 }
 
 static void expect_no_garbage(const char *path) {
-    Device *cpu = cpu_open(1, NULL, TYPE_F32, &error);
-    Model *model = model_load(path, cpu, &error);
-    assert_succeeds(model, error);
-    const Parameters *parameters = net_parameters(model->net);
-    for (int64_t i = 0; i < parameters->floats; i++)
-        assert_true(fabsf(parameters->values[i]) < 10); /* four GARBAGE bytes are 48.6 */
-    model_destroy(model);
-    device_close(cpu);
+    Values weights = saved_weights(path);
+    for (int64_t i = 0; i < weights.count; i++)
+        assert_true(fabsf(weights.items[i]) < 10); /* four GARBAGE bytes are 48.6 */
+    free(weights.items);
 }
 
 /* It fails at each wait in turn, until the run gets through. */
@@ -288,7 +337,7 @@ static void a_failing_gpu_leaves_only_good_models(void **state) {
             assert_string_equal(error.message, "the GPU fell over");
         assert_true(trained == (watch.waits_left >= 0));
         expect_no_garbage(run->folder.last);
-        if (run->history.best_step > 0)
+        if (path_exists(run->folder.best))
             expect_no_garbage(run->folder.best);
         run_close(run);
         device_close(gpu);
@@ -299,6 +348,7 @@ static void a_failing_gpu_leaves_only_good_models(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(resident_and_streamed_runs_end_like_the_cpus),
+        cmocka_unit_test(resident_validation_averages_with_the_mirror_image),
         cmocka_unit_test(a_resumed_run_ends_the_same),
         cmocka_unit_test(a_refusal_names_sizes_that_work),
         cmocka_unit_test(prediction_takes_a_batch_that_fits),

@@ -137,7 +137,8 @@ float *net_device_input(Net *net);
 void net_draw_keys(Net *net, const Pass *pass);
 void net_queue_forward(Net *net, const Pass *pass);
 void net_queue_backward(Net *net, const Pass *pass);
-/* A new plan makes a recording worthless. */
+/* A recording holds for one mode and batch, and for as long as this count stays the same. */
+int net_memory_moves(const Net *net);
 void net_replay(Net *net, Recording *recording, QueueWork *queue, void *context);
 
 /* One cfg layer under the current plan, or for a batch of one. */

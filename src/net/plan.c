@@ -94,8 +94,10 @@ bool net_plan(Net *net, NetMode mode, int batch, Error *error) {
     size_t bytes;
     if (!lay_out(net, mode, batch, &bytes, error))
         return false;
+    size_t held = net->arena.pages.bytes + net->twins.bytes;
     if (!arena_reserve(&net->arena, bytes, error) || !parcels_reserve(net, error))
         return FAIL(error, "%s; use a smaller batch, or more subdivisions", error->message);
+    net->moves += net->arena.keeps_apart || net->arena.pages.bytes + net->twins.bytes != held;
     size_t gradient_bytes = (size_t)net->parameters.floats * sizeof(float);
     if (net->training &&
         !mirror_reserve(net->device, &net->gradients, MEMORY_HOST, gradient_bytes, "the gradients", error))
@@ -104,6 +106,10 @@ bool net_plan(Net *net, NetMode mode, int batch, Error *error) {
     net->parameters.device_gradients = net->gradients.device.data;
     prepare_nodes(net);
     return net_wait(net, error);
+}
+
+int net_memory_moves(const Net *net) {
+    return net->moves;
 }
 
 void net_keep_buffers_apart(Net *net) {

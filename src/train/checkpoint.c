@@ -19,20 +19,23 @@ void checkpoint_start_average(Run *run) {
         memcpy(average_of(run), parameters->values, (size_t)parameters->floats * sizeof(float));
 }
 
+static void swap_floats(float *one, float *other, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        float value = one[i];
+        one[i] = other[i];
+        other[i] = value;
+    }
+}
+
 /* Training's own statistics are put aside too: its sums are centred on them, so they affect its rounding. */
 static void swap_average(Run *run) {
     const Parameters *parameters = net_parameters(run->model->net);
     float *average = average_of(run);
     for (const Parameter *parameter = parameters->list; parameter < parameters->list + parameters->count;
-         parameter++) {
-        if (parameter->rate == 0 && parameter->role != PARAMETER_STATISTIC)
-            continue;
-        for (int64_t i = parameter->offset; i < parameter->offset + parameter->count; i++) {
-            float value = parameters->values[i];
-            parameters->values[i] = average[i];
-            average[i] = value;
-        }
-    }
+         parameter++)
+        if (parameter->rate != 0 || parameter->role == PARAMETER_STATISTIC)
+            swap_floats(parameters->values + parameter->offset, average + parameter->offset,
+                        parameter->count);
 }
 
 /* Whether there are any. */
@@ -83,6 +86,26 @@ bool checkpoint_present(Run *run, Error *error) {
 void checkpoint_withdraw(Run *run) {
     if (average_of(run))
         swap_average(run);
+}
+
+bool checkpoint_keep_best(Run *run, Error *error) {
+    const Parameters *parameters = net_parameters(run->model->net);
+    size_t bytes = (size_t)parameters->floats * sizeof(float);
+    if (!pages_reserve(&run->unsaved_best, bytes, "the best model", error))
+        return false;
+    memcpy(run->unsaved_best.data, parameters->values, bytes);
+    return true;
+}
+
+bool checkpoint_save_kept(Run *run, Error *error) {
+    const Parameters *parameters = net_parameters(run->model->net);
+    if (!run->unsaved_best.data)
+        return true;
+    swap_floats(parameters->values, run->unsaved_best.data, parameters->floats);
+    bool saved = model_save(run->model, run->folder.best, NULL, error);
+    swap_floats(parameters->values, run->unsaved_best.data, parameters->floats);
+    pages_release(&run->unsaved_best);
+    return saved;
 }
 
 static void list_buffers(const Run *run, ParameterBuffer buffers[BUFFER_COUNT]) {

@@ -20,3 +20,7 @@ bool checkpoint_read_optimizer(Run *run, Error *error);
 
 /* The average of no steps is the weights themselves. */
 void checkpoint_start_average(Run *run);
+
+/* Copies the presented model as the best one, for checkpoint_save_kept to write if there is one. */
+bool checkpoint_keep_best(Run *run, Error *error);
+bool checkpoint_save_kept(Run *run, Error *error);

@@ -10,7 +10,7 @@
 #include <math.h>
 
 enum { STEPS_PER_ROW = 50, STEPS_BETWEEN_REVIEWS = 50, FEWEST_REVIEWS = 10 };
-static const double CHECKPOINT_SECONDS = 600, ACCELERATOR_CHECKPOINT_GAP = 10;
+static const double CHECKPOINT_SECONDS = 600, ACCELERATOR_SAVING_GAP = 10;
 
 static int64_t whole_epochs(const Run *run, int64_t step) {
     return step * run->stepper.settings.batch / run_samples(run);
@@ -102,7 +102,7 @@ static bool present(Run *run, Error *error) {
 }
 
 static bool write_checkpoint(Run *run, Error *error) {
-    bool saved = checkpoint_save(run, error);
+    bool saved = checkpoint_save_kept(run, error) && checkpoint_save(run, error);
     run->saved_at = clock_seconds();
     return saved;
 }
@@ -137,38 +137,47 @@ static bool is_better(const Evaluation *candidate, const Evaluation *best) {
     return gain > 0 || (gain == 0 && candidate->loss < best->loss);
 }
 
-/* An accelerator's epoch can take less time than writing a checkpoint does. */
-static bool checkpoint_can_wait(const Run *run) {
-    return run->stepper.device->accelerator && !run_finished(run) &&
-           clock_seconds() - run->saved_at < ACCELERATOR_CHECKPOINT_GAP;
+/* An accelerator's epoch can take less time than writing a model does. */
+static bool saving_can_wait(const Run *run) {
+    return run->stepper.device->accelerator && run->stepper.steps < run->stepper.settings.max_batches &&
+           clock_seconds() - run->saved_at < ACCELERATOR_SAVING_GAP;
+}
+
+static bool note_best(Run *run, const Evaluation *validation, bool saves, Error *error) {
+    run->history.best_step = run->stepper.steps;
+    run->history.best = validation ? *validation : (Evaluation){0};
+    if (!saves)
+        return checkpoint_keep_best(run, error);
+    pages_release(&run->unsaved_best);
+    return model_save(run->model, run->folder.best, NULL, error);
 }
 
 /* The checkpoint comes last, so a run killed on the way does all this again, with the same result. */
-static bool record_review(Run *run, const Evaluation *validation, Error *error) {
+static bool record_review(Run *run, const Evaluation *validation, bool saves, Error *error) {
     History *history = &run->history;
     if (!log_row(run, history->epoch_loss, validation, error))
         return false;
-    if (!validation || history->best_step == 0 || is_better(validation, &history->best)) {
-        history->best_step = run->stepper.steps;
-        history->best = validation ? *validation : (Evaluation){0};
-        if (!model_save(run->model, run->folder.best, NULL, error))
-            return false;
-    }
+    bool is_best = validation ? history->best_step == 0 || is_better(validation, &history->best) : saves;
+    if (is_best && !note_best(run, validation, saves, error))
+        return false;
     history->reviewed_step = run->stepper.steps;
-    return checkpoint_can_wait(run) || write_checkpoint(run, error);
+    return !saves || write_checkpoint(run, error);
 }
 
 /* A review that is asked to stop stays due, and is done when the run is resumed. */
 static bool review(Run *run, const RunObserver *observer, Error *error) {
     Evaluation scores = {0};
     Evaluation *validation = run->validation ? &scores : NULL;
-    bool done = present(run, error) && (!validation || validate(run, observer, validation, error));
+    bool saves = !saving_can_wait(run), presents = saves || validation;
+    bool done =
+        (!presents || present(run, error)) && (!validation || validate(run, observer, validation, error));
     if (done && !*observer->stop) {
-        done = record_review(run, validation, error);
+        done = record_review(run, validation, saves, error);
         if (done)
             observer->reviewed(observer->context, run, validation);
     }
-    checkpoint_withdraw(run);
+    if (presents)
+        checkpoint_withdraw(run);
     return done;
 }
 

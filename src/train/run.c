@@ -223,6 +223,7 @@ void run_close(Run *run) {
     run_folder_close(&run->folder);
     json_decref(run->history.overrides);
     json_decref(run->history.stored);
+    pages_release(&run->unsaved_best);
     stepper_close(&run->stepper);
     loader_destroy(run->validation);
     loader_destroy(run->training);

@@ -44,7 +44,8 @@ typedef struct {
     Stepper stepper;
     History history;
     RunFolder folder;
-    double saved_at; /* by clock_seconds */
+    Pages unsaved_best; /* its values, if that model waits for the next checkpoint */
+    double saved_at;    /* by clock_seconds */
 } Run;
 
 /* Does all that can be checked before the first step. A refused run leaves nothing behind. */

@@ -26,9 +26,13 @@ void stepper_close(Stepper *stepper) {
 }
 
 bool stepper_plan(Stepper *stepper, Error *error) {
-    forget_passes(stepper);
     stepper->is_fed = false;
-    return net_plan(stepper->net, NET_TRAIN, settings_pass_size(&stepper->settings), error);
+    if (!net_plan(stepper->net, NET_TRAIN, settings_pass_size(&stepper->settings), error))
+        return false;
+    if (stepper->memory_moves != net_memory_moves(stepper->net))
+        forget_passes(stepper);
+    stepper->memory_moves = net_memory_moves(stepper->net);
+    return true;
 }
 
 bool stepper_fetch(Stepper *stepper, Error *error) {

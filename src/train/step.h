@@ -18,6 +18,7 @@ typedef struct {
     bool is_fed, feeding_failed; /* the next pass's batch has been filled and sent already, or could not be */
     Error feeding_error;
     Recording recordings[2][2]; /* of a pass, by whether it accumulates and whether it updates */
+    int memory_moves;           /* the net's, when those were made */
 } Stepper;
 
 /* Makes the optimizer and plans the net, which must be allocated and have a loss. Close it either way. */
