@@ -15,7 +15,7 @@ typedef struct {
     float *to;
 } RunSums;
 
-static inline int run_length(const RunSums *job, int run, int start) {
+static inline int clipped_run(const RunSums *job, int run, int start) {
     float size = run < job->runs ? job->sizes[run] : 0;
     return size > 0 ? (int)fmin((double)size, (double)(job->length - start)) : 0;
 }

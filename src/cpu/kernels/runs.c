@@ -44,7 +44,7 @@ static void run_block(const RunSums *job, Range rows, bool spreads) {
     for (int first = 0; first < job->runs; first += LANES) {
         starts[0] = starts[LANES];
         for (int run = 0; run < LANES; run++)
-            starts[run + 1] = starts[run] + run_length(job, first + run, starts[run]);
+            starts[run + 1] = starts[run] + clipped_run(job, first + run, starts[run]);
         if (!spreads)
             sum_square(job, rows, first, starts);
         for (int64_t row = rows.first; spreads && row < range_end(rows); row++)

@@ -16,7 +16,7 @@ typedef struct {
 
 FORMULA const uint32_t *find_bounds(const RunSums *job, uint32_t first, uint32_t start) {
     __shared__ uint32_t bounds[BLOCK_THREADS + 1];
-    uint32_t length = (uint32_t)job->length, end = (uint32_t)run_length(job, (int)(first + threadIdx.x), 0);
+    uint32_t length = (uint32_t)job->length, end = (uint32_t)clipped_run(job, (int)(first + threadIdx.x), 0);
     end = MIN(end + (threadIdx.x == 0 ? start : 0), length);
     for (uint32_t distance = 1; distance <= BLOCK_THREADS; distance *= 2) {
         __syncthreads(); /* the last bounds have been read */
