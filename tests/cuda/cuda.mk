@@ -16,6 +16,8 @@ endif
 $(BUILD)/nnc-emulated: $(CLI_OBJECTS) $(EMULATED_OBJECTS) $(BUILD)/libnnc.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
+$(BUILD)/tests/cuda/test_emulator: $(call emulated,tests/cuda/kernels/planted.cu)
+
 # `-iquote tests` puts tests/cuda/kernels/dialect.h in the place of nvcc's.
 $(BUILD)/tests/cuda/%.o $(BUILD)/emulated/%.o tidy/tests/cuda/%: C_FLAGS += -iquote tests
 
@@ -35,4 +37,4 @@ $(BUILD)/emulated/%.o: %.cu
 	    -MMD -MP -c $< -o $@
 
 tidy: $(addprefix tidy/,$(wildcard tests/cuda/emulator/*.c))
--include $(EMULATED_OBJECTS:.o=.d)
+-include $(patsubst %.o,%.d,$(EMULATED_OBJECTS) $(call emulated,tests/cuda/kernels/planted.cu))
