@@ -82,8 +82,8 @@ static void describe_loading(const Run *run) {
     size_t training = loader_device_bytes(run->training);
     size_t validation = run->validation ? loader_device_bytes(run->validation) : 0;
     if (training > 0)
-        fprintf(stderr, "samples       kept and augmented on the GPU, %.1f MiB\n",
-                (double)(training + validation) / (1 << 20));
+        fprintf(stderr, "samples       kept and augmented on the GPU, %.0f MiB\n",
+                ceil((double)(training + validation) / (1 << 20)));
     else
         fputs("samples       loaded and augmented on the CPU, and streamed to the GPU\n", stderr);
 }

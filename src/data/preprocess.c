@@ -137,7 +137,6 @@ WIDE_VECTORS static void standardize(const uint8_t *restrict bytes, size_t count
     for (size_t done = 0; done < count; done += period) {
         size_t length = MIN(period, count - done);
         for (size_t i = 0; i < length; i++)
-            /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): i is within the period */
             values[done + i] = normalized_byte(bytes[done + i], (Scaling){means[i], factors[i]});
     }
 }

@@ -57,7 +57,7 @@ bool room_check_training(Net *net, const Device *device, int batch, int subdivis
     int largest = largest_batch(net, NET_TRAIN, pass, room), part = largest;
     while (part > 0 && (batch % part != 0 || !fits(net, NET_TRAIN, part, room)))
         part--;
-    if (part == 0)
+    if (part < 1)
         return FAIL(error, "%s; no batch fits, so use a smaller net or input, or --device cpu",
                     error->message);
     return FAIL(error, "%s; use subdivisions=%d, or batch=%d", error->message, batch / part,
