@@ -95,8 +95,7 @@ FORMULA int channel_byte(float value, float chroma, int distance) {
 }
 
 FORMULA float normalized_byte(int byte, Scaling scaling) {
-    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it cannot follow the tables' period
-     */
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the table is filled */
     return ((float)byte / 255 - scaling.mean) * scaling.factor;
 }
 

@@ -96,7 +96,7 @@ bool net_plan(Net *net, NetMode mode, int batch, Error *error) {
         return false;
     size_t held = net->arena.pages.bytes + net->twins.bytes;
     if (!arena_reserve(&net->arena, bytes, error) || !parcels_reserve(net, error))
-        return FAIL(error, "%s; use a smaller batch, or more subdivisions", error->message);
+        return batch > 1 && FAIL(error, "%s; use a smaller batch, or more subdivisions", error->message);
     net->moves += net->arena.keeps_apart || net->arena.pages.bytes + net->twins.bytes != held;
     size_t gradient_bytes = (size_t)net->parameters.floats * sizeof(float);
     if (net->training &&
