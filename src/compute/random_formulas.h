@@ -35,17 +35,17 @@ FORMULA lane drawn(const Draw *job, uint64_t key, bit_lane index) {
 
 typedef struct {
     uint64_t key;
-    uint32_t index_mask;
+    uint32_t index_step; /* from one value to the next; 0 if they share a draw */
     float threshold, scale;
 } Dropping;
 
 FORMULA Dropping dropping_of(const Drop *job) {
-    Dropping dropping = {*job->key, job->entirety ? 0 : UINT32_MAX, (float)(int)(job->probability * 0x1p24F),
+    Dropping dropping = {*job->key, job->entirety ? 0U : 1U, (float)(int)(job->probability * 0x1p24F),
                          job->probability < 1 ? 1 / (1 - job->probability) : 0};
     return dropping;
 }
 
 FORMULA lane dropped(Dropping dropping, bit_lane index, lane value) {
-    lane draw = lane_of_whole(random_bits(dropping.key, index & dropping.index_mask) >> 8);
+    lane draw = lane_of_whole(random_bits(dropping.key, index) >> 8);
     return lane_if_at_most(lane_of(dropping.threshold), draw, value * dropping.scale, lane_of(0));
 }

@@ -16,10 +16,10 @@ static void drop_task(void *context, int task, int thread) {
     Dropping dropping = dropping_of(&job);
     bool past_cache = outgrows_caches(job.count);
     Range part = range_part(job.count, LINE_FLOATS, work->tasks, task);
-    for (int64_t at = part.first; at < part.first + part.count; at += LANES) {
+    bit_lane indices = ((bit_lane)lane_indices() + (uint32_t)part.first) * dropping.index_step;
+    for (int64_t at = part.first; at < range_end(part); at += LANES, indices += LANES * dropping.index_step) {
         lane value = lane_load_first(job.from + at, job.count - at);
-        store_result(job.to + at, dropped(dropping, (bit_lane)lane_indices() + (uint32_t)at, value),
-                     job.count - at, past_cache);
+        store_result(job.to + at, dropped(dropping, indices, value), job.count - at, past_cache);
     }
 }
 

@@ -11,7 +11,7 @@ FORMULA lane lane_small_sine(lane x) {
 FORMULA void drop_pack(const Drop *job, Dropping dropping, uint32_t at, int width) {
     Pack pack = load_pack(job->from, at, TYPE_F32, width);
     EACH_VALUE (width)
-        pack.values[value] = dropped(dropping, at + value, pack.values[value]);
+        pack.values[value] = dropped(dropping, (at + value) * dropping.index_step, pack.values[value]);
     store_pack(job->to, at, TYPE_F32, width, pack);
 }
 
