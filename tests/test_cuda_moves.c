@@ -225,6 +225,53 @@ static void images_are_resampled_alike(void **state) {
     compare(roi_align, COUNT_OF(ALIGNS), 1e-4F);
 }
 
+/* A detector's neck, whose last resize gives the net's output. The convolutions are linear, so no slope can
+ * flip. */
+static Trial neck_after_one_step(int filters, Setup setup) {
+    char *cfg = format_text("[net] channels=3 height=10 width=6\n"
+                            "[conv] name=fine filters=%d activation=linear\n"
+                            "[conv] name=coarse filters=%d size=3 stride=2 pad=1 activation=linear\n"
+                            "[upsample]\n[route] layers=-1,fine\n[conv] filters=%d activation=linear\n"
+                            "[resize] size=7,9 mode=bilinear\n[cost] type=sse\n",
+                            filters, filters, filters);
+    Trial trial = trial_open("neck", cfg, 0, setup, 1);
+    free(cfg);
+    trial_plan(&trial, NET_TRAIN, 2);
+    trial_feed(&trial, 0, 0);
+    Pass pass = {.scored = true, .loss_scale = 1};
+    net_forward(trial.net, &pass);
+    net_backward(trial.net, &pass);
+    return trial;
+}
+
+static void assert_near_in_bf16(Values found, Values expected) {
+    float largest = 0;
+    for (int64_t i = 0; i < expected.count; i++)
+        largest = fmaxf(largest, fabsf(expected.items[i]));
+    assert_true(largest > 0);
+    for (int64_t i = 0; i < expected.count; i++)
+        assert_true(fabsf(found.items[i] - expected.items[i]) <= 0.03F * largest);
+    free(found.items);
+    free(expected.items);
+}
+
+static void a_convolutions_result_is_resized_in_bf16(void **state) {
+    (void)state;
+    Setup narrow = cuda_setup(), cpu = {cpu_instruction_sets()[0], 1, true};
+    narrow.precision = TYPE_BF16;
+    narrow.buffers_apart = true;
+    for (int filters = 5; filters <= 16; filters += 11) {
+        Trial tried = neck_after_one_step(filters, narrow), reference = neck_after_one_step(filters, cpu);
+        assert_near_in_bf16(trial_output(&tried), trial_output(&reference));
+        const Parameters *found = net_parameters(tried.net), *expected = net_parameters(reference.net);
+        for (int index = 0; index < expected->count; index++)
+            assert_near_in_bf16(parameter_values(&found->list[index], found->gradients),
+                                parameter_values(&expected->list[index], expected->gradients));
+        trial_close(&tried);
+        trial_close(&reference);
+    }
+}
+
 /* ---- Suppression ---- */
 
 static const Suppression SUPPRESSIONS[] = {{2, 2100, 6, 0.3F, -1}, {70, 33, 5, 0.1F}, {1, 512, 5, 1}};
@@ -382,6 +429,7 @@ int main(void) {
         cmocka_unit_test(random_values_are_those_of_the_cpu),
         cmocka_unit_test(rows_are_gathered_and_scattered_exactly),
         cmocka_unit_test(images_are_resampled_alike),
+        cmocka_unit_test(a_convolutions_result_is_resized_in_bf16),
         cmocka_unit_test(the_same_boxes_are_kept),
         cmocka_unit_test(running_sums_and_runs_are_exact),
         cmocka_unit_test(values_are_counted_exactly),

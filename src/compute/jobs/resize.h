@@ -1,8 +1,7 @@
 /* A linear map of each image's rows, and one of its columns: any way of resizing, and its adjoint. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "compute/tensor.h"
 
 typedef struct {
     int32_t output, input;
@@ -23,4 +22,5 @@ typedef struct {
     const float *from;
     float *to;
     void *workspace;
+    ElementType from_type, to_type; /* only an accelerator takes bf16 */
 } Resize;

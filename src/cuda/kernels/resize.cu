@@ -7,14 +7,15 @@ typedef struct {
     Divisor packs, columns, rows;
 } Resizing;
 
-FORMULA Pack mixed_pixel(const Resize *job, const float *image, uint32_t y, uint32_t x, int width) {
+FORMULA Pack mixed_pixel(const Resize *job, uint32_t image, uint32_t channel, uint32_t y, uint32_t x,
+                         int width) {
     int first_across = job->x.starts[x], end_across = job->x.starts[x + 1];
     Pack sum = pack_of(0);
     for (int down = job->y.starts[y], end_down = job->y.starts[y + 1]; down < end_down; down++)
         for (int across = first_across; across < end_across; across++) {
             const Tap *row = &job->y.taps[down], *column = &job->x.taps[across];
-            Pack cell = load_pack(image, (row->input * job->x.inputs + column->input) * job->channels,
-                                  TYPE_F32, width);
+            uint32_t pixel = (image * job->y.inputs + row->input) * job->x.inputs + column->input;
+            Pack cell = load_pack(job->from, pixel * job->channels + channel, job->from_type, width);
             EACH_VALUE (width)
                 sum.values[value] += row->weight * column->weight * cell.values[value];
         }
@@ -27,8 +28,8 @@ FORMULA void resize_packs(const Resizing *resizing, int width) {
         uint32_t image = index, channel = split_off(&image, resizing->packs) * width;
         uint32_t x = split_off(&image, resizing->columns);
         uint32_t y = split_off(&image, resizing->rows);
-        const float *from = job->from + image * job->y.inputs * job->x.inputs * job->channels + channel;
-        store_pack(job->to, (int64_t)index * width, TYPE_F32, width, mixed_pixel(job, from, y, x, width));
+        store_pack(job->to, (int64_t)index * width, job->to_type, width,
+                   mixed_pixel(job, image, channel, y, x, width));
     }
 }
 

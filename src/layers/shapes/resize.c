@@ -178,6 +178,7 @@ static bool setup(Layer *layer, const Setup *setup) {
                                (int)MIN(sides[0], INT32_MAX), (int)MIN(sides[1], INT32_MAX));
     if (!layer_check_size(layer, setup->error))
         return false;
+    layer->takes_operands = layer->inputs[0]->takes_operands; /* what a convolution gave in bf16 stays so */
     layer->table_bytes = 4 * part_bytes(layer);
     for (int direction = FORWARD; direction <= (setup->training ? BACKWARD : FORWARD); direction++) {
         Resize job = {shape_batch(layer->shape), shape_channels(layer->shape),
@@ -188,23 +189,25 @@ static bool setup(Layer *layer, const Setup *setup) {
     return true;
 }
 
-static void run(const Layer *layer, const Call *call, Direction direction, const float *from, float *to) {
+static void run(const Layer *layer, const Call *call, Direction direction, Source from, Sink to) {
     Resize job = {shape_batch(layer->shape),
                   shape_channels(layer->shape),
                   mixing_in(call->table, layer, direction, 0),
                   mixing_in(call->table, layer, direction, 1),
-                  .from = from,
-                  .workspace = call->workspace};
-    job.to = to;
+                  .from = from.data,
+                  .to = to.data,
+                  .workspace = call->workspace,
+                  .from_type = from.type,
+                  .to_type = to.type};
     call->backend->resize(call->device, &job);
 }
 
 static void forward(const Layer *layer, const Call *call) {
-    run(layer, call, FORWARD, call->inputs[0].data, call->output.data);
+    run(layer, call, FORWARD, call->inputs[0], call->output);
 }
 
 static void backward(const Layer *layer, const Call *call) {
-    run(layer, call, BACKWARD, call->output_gradient.data, call->input_gradients[0].data);
+    run(layer, call, BACKWARD, call->output_gradient, call->input_gradients[0]);
 }
 
 const LayerType resize_layer = {
