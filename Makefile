@@ -59,8 +59,8 @@ $(BUILD)/libnnc.a $(BUILD)/libtesting.a:
 $(TESTS): %: %.o $(TEST_BACK_END) $(BUILD)/libtesting.a $(BUILD)/libnnc.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -lcmocka -o $@
 
-test: $(TESTS) $(if $(CLI_TESTS),$(PROGRAM))
-	@NNC=$(PROGRAM) tests/run.sh $(TESTS) $(CLI_TESTS)
+test: $(TESTS) $(if $(CLI_TESTS),$(PROGRAM)) $(if $(filter %/cuda.sh,$(CLI_TESTS)),$(CUDA_PROGRAM))
+	@NNC=$(PROGRAM) NNC_CUDA=$(CUDA_PROGRAM) tests/run.sh $(TESTS) $(CLI_TESTS)
 
 all: $(PROGRAM) $(TESTS)
 

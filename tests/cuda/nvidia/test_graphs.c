@@ -1,0 +1,106 @@
+/* cuDNN's heuristics must offer an H100 an engine for every graph that the cfgs need. That takes no GPU. */
+#include "support/testing.h"
+#include "support/trial.h"
+
+#include "base/numbers.h"
+#include "cuda/nvidia/graph.h"
+#include "tasks/task.h"
+#include "train/settings.h"
+
+#include <dlfcn.h>
+#include <glob.h>
+
+static const char H100[] =
+    "{\"deviceName\":\"NVIDIA H100 80GB HBM3\",\"deviceVer\":900,\"driverVer\":13000,\"cudaDeviceId\":0,"
+    "\"pciDeviceId\":0,\"isTccDriver\":0,\"supportCoopLaunch\":1,\"multiProcessorCount\":132,\"warpSize\":32,"
+    "\"maxCtasPerSM\":32,\"maxThreadsPerSM\":2048,\"maxThreadsPerBlock\":1024,\"maxBlockSize\":[1024,1024,64]"
+    ","
+    "\"maxGridSize\":[2147483647,65535,65535],\"regsPerBlock\":65536,\"maxRegistersPerSM\":65536,"
+    "\"maxSharedMemoryPerBlock\":49152,\"maxSharedMemoryPerBlockOptin\":232448,"
+    "\"reservedSharedMemoryPerBlock\":1024,\"l2CacheSize\":52428800,\"totalGlobalMem\":85017493504,"
+    "\"smClockRateKHz\":1980000,\"memClockRateKHz\":2619000}";
+
+static int offered, refused;
+
+/* The linker puts this in graph_plan's place. Each shape comes here once. */
+Descriptor count_graph(Graph *graph) __asm__("__wrap_graph_plan");
+Descriptor count_graph(Graph *graph) {
+    *(graph_count_offers(graph, H100) > 0 ? &offered : &refused) += 1;
+    return NULL;
+}
+
+static void queue_passes(const char *path, Device *device) {
+    Error error;
+    Config *config = config_load(path, &error);
+    assert_succeeds(config, error);
+    Model *model = model_create(config, NULL, device, &error);
+    assert_succeeds(model, error);
+    TrainSettings settings;
+    assert_succeeds(train_settings_read(model->config->sections, &settings, &error), error);
+    assert_succeeds(net_allocate(model->net, &error), error);
+    Pass pass = {.scored = true};
+    assert_succeeds(net_plan(model->net, NET_TRAIN, settings_pass_size(&settings), &error), error);
+    net_queue_forward(model->net, &pass);
+    net_queue_backward(model->net, &pass);
+    assert_succeeds(net_plan(model->net, NET_PREDICT, 1, &error), error);
+    net_queue_forward(model->net, &pass);
+    assert_succeeds(net_wait(model->net, &error), error);
+    model_destroy(model);
+}
+
+static void every_cfg_gets_engines(void **state) {
+    (void)state;
+    glob_t found;
+    assert_int_equal(glob("cfg/*.cfg", 0, NULL, &found), 0);
+    for (ElementType precision = TYPE_F32; precision <= TYPE_BF16; precision++) {
+        Device *device = setup_open((Setup){"cuda", 1, .precision = precision});
+        for (size_t index = 0; index < found.gl_pathc; index++) {
+            offered = 0;
+            queue_passes(found.gl_pathv[index], device);
+            print_message("%s in %s: %d graphs\n", found.gl_pathv[index],
+                          precision == TYPE_F32 ? "f32" : "bf16", offered + refused);
+            if (refused > 0 || offered == 0)
+                FAIL_TEST("%d of them have no engine", refused);
+        }
+        device_close(device);
+    }
+    globfree(&found);
+}
+
+static void a_convolution_with_a_wrong_output_gets_none(void **state) {
+    (void)state;
+    Slide slide = {.inputs = 16, .outputs = 16, .taps = 3, .stride = 1, .dilation = 1, .padding = 1};
+    for (FilterTensor result = 0; result < FILTER_TENSORS; result++) {
+        Filtering shape = {32, 64, 64, 1, {slide, slide}, TYPE_BF16, result};
+        Graph right = filtering_graph(&shape);
+        assert_true(graph_count_offers(&right, H100) > 0);
+        shape.window.y.outputs = 9;
+        Graph wrong = filtering_graph(&shape);
+        assert_int_equal(graph_count_offers(&wrong, H100), 0);
+    }
+}
+
+static void attention_without_its_last_node_gets_none(void **state) {
+    (void)state;
+    for (int variant = 0; variant < 4; variant++) {
+        PackedAttention shape = {4,     256, 256, 4, 4, 64, .causal = variant / 2, .backward = variant % 2,
+                                 0.125F};
+        Graph right = attention_graph(&shape);
+        assert_true(graph_count_offers(&right, H100) > 0);
+        Graph wrong = attention_graph(&shape);
+        wrong.operation_count--;
+        assert_int_equal(graph_count_offers(&wrong, H100), 0);
+    }
+}
+
+int main(void) {
+    /* cuDNN's fused engines ask for the driver's library. The toolkit's stub has the same name inside. */
+    if (!dlopen("libcuda.so.1", RTLD_NOW))
+        dlopen(DRIVER_STUB, RTLD_NOW);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_cfg_gets_engines),
+        cmocka_unit_test(a_convolution_with_a_wrong_output_gets_none),
+        cmocka_unit_test(attention_without_its_last_node_gets_none),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
