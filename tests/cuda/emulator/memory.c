@@ -8,8 +8,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { ALIGNMENT = 256, GUARD_BYTES = 64 << 10, DECOY_BYTES = 1 << 30, KINDS_OF_NAN = 14 };
-static const size_t SPACE_BYTES = (size_t)256 << 30;
+enum { ALIGNMENT = 256, GUARD_BYTES = 64 << 10, KINDS_OF_NAN = 14 };
+static const size_t SPACE_BYTES = (size_t)256 << 30, DECOY_BYTES = (size_t)1 << 32;
 
 /* The pages hold a margin, the data, and another margin up to the alignment. */
 typedef struct {
@@ -57,7 +57,8 @@ static void fill_with_nans(Allocation *allocation) {
 
 void *memory_allocate(MemoryKind kind, size_t bytes) {
     if (!space) {
-        space = map_closed(NULL, SPACE_BYTES);
+        space = map_closed(NULL, SPACE_BYTES + DECOY_BYTES);
+        space += -(uintptr_t)space % DECOY_BYTES;
         unused = space + DECOY_BYTES + GUARD_BYTES;
     }
     size_t aligned = (size_t)round_up((int64_t)bytes, ALIGNMENT);
@@ -144,6 +145,7 @@ static bool is_host_pointer(char *word) {
            mincore(word - (uintptr_t)word % (uintptr_t)getpagesize(), 1, &is_resident) == 0;
 }
 
+/* The low half is kept, since it may be a number, next to padding in which half a pointer was left. */
 void hide_host_pointers(void *arguments, size_t bytes) {
     char **words = arguments;
     for (size_t index = 0; space && index < bytes / sizeof *words; index++)
