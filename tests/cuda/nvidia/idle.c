@@ -49,10 +49,13 @@ IGNORED(driver_forget(void *graph))
 NOTHING(const char *, driver_failure(void))
 NOTHING(cudaStream_t, stream_handle(Stream stream))
 NOTHING(void *, workspace_of(Stream stream))
-NOTHING(size_t, workspace_bytes(void))
 NOTHING(void *, vendor_plan_product(const void *product))
 IGNORED(vendor_multiply(void *plan, Stream stream, const Operand *operands))
 /* clang-format on */
+
+size_t workspace_bytes(void) {
+    return (size_t)1 << 30;
+}
 
 bool vendor_open(Error *error) {
     return true;

@@ -80,6 +80,25 @@ static void a_convolution_with_a_wrong_output_gets_none(void **state) {
     }
 }
 
+static void attention_of_any_length_and_grouping_gets_engines(void **state) {
+    (void)state;
+    const PackedAttention shapes[] = {
+        {32, 197, 197, 3, 3, 64},
+        {4, 65, 65, 4, 4, 32, .causal = true},
+        {4, 197, 197, 8, 2, 64, .causal = true},
+        {2, 70, 33, 4, 1, 128},
+        {1, 2, 2, 1, 1, 8},
+        {3, 5, 9, 2, 2, 72},
+    };
+    for (int index = 0; index < 2 * COUNT_OF(shapes); index++) {
+        PackedAttention shape = shapes[index / 2];
+        shape.backward = index % 2;
+        Graph graph = attention_graph(&shape);
+        if (graph_count_offers(&graph, H100) == 0)
+            FAIL_TEST("shape %d has no engine %s", index / 2, shape.backward ? "backward" : "forward");
+    }
+}
+
 static void attention_without_its_last_node_gets_none(void **state) {
     (void)state;
     for (int variant = 0; variant < 4; variant++) {
@@ -100,6 +119,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_cfg_gets_engines),
         cmocka_unit_test(a_convolution_with_a_wrong_output_gets_none),
+        cmocka_unit_test(attention_of_any_length_and_grouping_gets_engines),
         cmocka_unit_test(attention_without_its_last_node_gets_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
