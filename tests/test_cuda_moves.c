@@ -1,6 +1,6 @@
 /*
  * The primitives that move, pick and count values, on CUDA against the CPU, at sizes that take wide loads,
- * several blocks or several passes. test_copy has the strided copy.
+ * several blocks or several passes. test_copy has most cases of the strided copy.
  */
 #include "support/testing.h"
 #include "support/trial.h"
@@ -100,6 +100,22 @@ static void compare(Case *queue, int variants, float tolerance) {
     }
     device_close(cpu);
     device_close(gpu);
+}
+
+/* ---- Copying ---- */
+
+/* Square tiles, tall ones and flat ones, and more of them than the emulator has blocks. */
+static void transpose(Run *run, int variant) {
+    int64_t rows = (const int[]){290, 30001, 3}[variant], columns = 90003 / rows;
+    Copy job = {noise(run, rows * columns), {2, {rows, columns}, {1, rows}}, .accumulate = variant == 1};
+    job.to = noise(run, rows * columns);
+    job.to_view = (View){2, {rows, columns}, {columns, 1}};
+    run->backend->copy(run->device, &job);
+}
+
+static void large_matrices_are_transposed(void **state) {
+    (void)state;
+    compare(transpose, 3, 0);
 }
 
 /* ---- Random values ---- */
@@ -426,6 +442,7 @@ static void windows_of_frames_and_of_channels_agree(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(large_matrices_are_transposed),
         cmocka_unit_test(random_values_are_those_of_the_cpu),
         cmocka_unit_test(rows_are_gathered_and_scattered_exactly),
         cmocka_unit_test(images_are_resampled_alike),
