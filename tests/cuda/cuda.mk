@@ -6,11 +6,20 @@ EMULATED_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(CUDA_HOST_SOURCES) $(filter-ou
 ifeq ($(GPU),1)
 TESTS += $(patsubst %.c,$(BUILD)/%,$(call selected,tests/cuda/nvidia/test_*.c))
 CUDA_PROGRAM := $(PROGRAM)
+# The others expect the CPU by default.
+CLI_TESTS := $(filter %/cuda.sh,$(CLI_TESTS))
 else
 TESTS += $(patsubst %.c,$(BUILD)/%,$(call selected,tests/cuda/test_*.c))
 CUDA_PROGRAM := $(BUILD)/nnc-emulated
 TEST_BACK_END := $(EMULATED_OBJECTS)
 endif
+
+# For a real GPU. Only the tests that open a device have anything to show there.
+DEVICE_TESTS = $(patsubst %.c,$(BUILD)/%,$(shell grep -lE 'setup_(count|open)|back_end_|cuda_(setup|open)' tests/test_*.c))
+.PHONY: gpu-check
+gpu-check:
+	$(MAKE) GPU=1 $(PROGRAM) $(DEVICE_TESTS)
+	scripts/gpu-check.sh $(PROGRAM) $(DEVICE_TESTS)
 
 # These objects come before the library, so its absent.o is never taken.
 $(BUILD)/nnc-emulated: $(CLI_OBJECTS) $(EMULATED_OBJECTS) $(BUILD)/libnnc.a
