@@ -57,7 +57,7 @@ $(BUILD)/libnnc.a $(BUILD)/libtesting.a:
 	$(AR) qcs $@ $(filter %.o,$^)
 
 $(TESTS): %: %.o $(TEST_BACK_END) $(BUILD)/libtesting.a $(BUILD)/libnnc.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -lcmocka -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) $(LIBRARIES) -lcmocka -o $@
 
 test: $(TESTS) $(if $(CLI_TESTS),$(PROGRAM)) $(if $(filter %/cuda.sh,$(CLI_TESTS)),$(CUDA_PROGRAM))
 	@NNC=$(PROGRAM) NNC_CUDA=$(CUDA_PROGRAM) tests/run.sh $(TESTS) $(CLI_TESTS)

@@ -29,7 +29,8 @@ $(BUILD)/tests/cuda/test_emulator: $(call emulated,tests/cuda/kernels/planted.cu
 
 # This one has real cuDNN and no GPU: it takes the graphs that would be planned, and its driver does nothing.
 GRAPHS_TEST := $(BUILD)/tests/cuda/nvidia/test_graphs
-$(GRAPHS_TEST): $(BUILD)/tests/cuda/nvidia/idle.o
+GRAPHS_SUPPORT := $(addprefix $(BUILD)/tests/cuda/nvidia/,idle.o passes.o)
+$(GRAPHS_TEST): $(GRAPHS_SUPPORT)
 $(GRAPHS_TEST): LIBRARIES += -Wl,--wrap=graph_plan
 $(BUILD)/tests/cuda/nvidia/%.o tidy/tests/cuda/nvidia/%: C_FLAGS += $(NVIDIA_FLAGS) \
     -DDRIVER_STUB='"$(firstword $(wildcard $(CUDA_HOME)/lib*/stubs/libcuda.so))"'
@@ -53,4 +54,4 @@ $(BUILD)/emulated/%.o: %.cu
 	    -MMD -MP -c $< -o $@
 
 tidy: $(addprefix tidy/,$(wildcard tests/cuda/emulator/*.c))
--include $(patsubst %.o,%.d,$(EMULATED_OBJECTS) $(call emulated,tests/cuda/kernels/planted.cu) $(BUILD)/tests/cuda/nvidia/idle.o)
+-include $(patsubst %.o,%.d,$(EMULATED_OBJECTS) $(call emulated,tests/cuda/kernels/planted.cu) $(GRAPHS_SUPPORT))

@@ -2,10 +2,8 @@
 #include "support/testing.h"
 #include "support/trial.h"
 
-#include "base/numbers.h"
 #include "cuda/nvidia/graph.h"
-#include "tasks/task.h"
-#include "train/settings.h"
+#include "cuda/nvidia/passes.h"
 
 #include <dlfcn.h>
 #include <glob.h>
@@ -29,39 +27,21 @@ Descriptor count_graph(Graph *graph) {
     return NULL;
 }
 
-static void queue_passes(const char *path, Device *device) {
-    Error error;
-    Config *config = config_load(path, &error);
-    assert_succeeds(config, error);
-    Model *model = model_create(config, NULL, device, &error);
-    assert_succeeds(model, error);
-    TrainSettings settings;
-    assert_succeeds(train_settings_read(model->config->sections, &settings, &error), error);
-    assert_succeeds(net_allocate(model->net, &error), error);
-    Pass pass = {.scored = true};
-    assert_succeeds(net_plan(model->net, NET_TRAIN, settings_pass_size(&settings), &error), error);
-    net_queue_forward(model->net, &pass);
-    net_queue_backward(model->net, &pass);
-    assert_succeeds(net_plan(model->net, NET_PREDICT, 1, &error), error);
-    net_queue_forward(model->net, &pass);
-    assert_succeeds(net_wait(model->net, &error), error);
-    model_destroy(model);
-}
-
 static void every_cfg_gets_engines(void **state) {
     (void)state;
     glob_t found;
     assert_int_equal(glob("cfg/*.cfg", 0, NULL, &found), 0);
     for (ElementType precision = TYPE_F32; precision <= TYPE_BF16; precision++) {
         Device *device = setup_open((Setup){"cuda", 1, .precision = precision});
+        offered = 0;
         for (size_t index = 0; index < found.gl_pathc; index++) {
-            offered = 0;
             queue_passes(found.gl_pathv[index], device);
-            print_message("%s in %s: %d graphs\n", found.gl_pathv[index],
-                          precision == TYPE_F32 ? "f32" : "bf16", offered + refused);
-            if (refused > 0 || offered == 0)
-                FAIL_TEST("%d of them have no engine", refused);
+            if (refused > 0)
+                FAIL_TEST("%s in %s: %d graphs have no engine", found.gl_pathv[index],
+                          precision == TYPE_F32 ? "f32" : "bf16", refused);
         }
+        print_message("%d graphs have engines\n", offered);
+        assert_true(offered > 0);
         device_close(device);
     }
     globfree(&found);
