@@ -24,9 +24,6 @@ static char *space, *unused;
 static Allocation *allocations;
 static int allocation_count;
 
-#define EACH_ALLOCATION(each) \
-    for (Allocation *each = allocations; each < allocations + allocation_count; each++)
-
 static char *map_closed(char *at, size_t bytes) {
     char *mapped =
         mmap(at, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0), -1, 0);
@@ -78,9 +75,9 @@ void *memory_allocate(MemoryKind kind, size_t bytes) {
 
 /* Guards count as part of the nearest one. */
 static Allocation *allocation_near(const void *address) {
-    EACH_ALLOCATION(each)
-    if (lies_in(address, each->pages - GUARD_BYTES / 2, each->page_bytes + GUARD_BYTES))
-        return each;
+    for (Allocation *each = allocations; each < allocations + allocation_count; each++)
+        if (lies_in(address, each->pages - GUARD_BYTES / 2, each->page_bytes + GUARD_BYTES))
+            return each;
     return NULL;
 }
 
@@ -94,8 +91,8 @@ void memory_free(MemoryKind kind, void *memory) {
 
 size_t device_bytes_in_use(void) {
     size_t bytes = 0;
-    EACH_ALLOCATION(each)
-    bytes += each->kind == MEMORY_DEVICE ? each->bytes : 0;
+    for (Allocation *each = allocations; each < allocations + allocation_count; each++)
+        bytes += each->kind == MEMORY_DEVICE ? each->bytes : 0;
     return bytes;
 }
 
@@ -110,13 +107,13 @@ MemoryKind memory_kind(const void *memory, size_t bytes) {
 }
 
 void memory_set_open(bool is_open) {
-    EACH_ALLOCATION(each)
-    if (each->kind == MEMORY_DEVICE)
-        set_open(each, is_open);
+    for (Allocation *each = allocations; each < allocations + allocation_count; each++)
+        if (each->kind == MEMORY_DEVICE)
+            set_open(each, is_open);
 }
 
 void check_margins(const char *writer) {
-    EACH_ALLOCATION(each) {
+    for (Allocation *each = allocations; each < allocations + allocation_count; each++) {
         const char *filling = (const char *)each->filling;
         if (each->kind != MEMORY_DEVICE)
             continue;

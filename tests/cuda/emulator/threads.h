@@ -15,7 +15,7 @@ typedef struct {
 extern Coordinate threadIdx, blockIdx, gridDim;
 
 /* Every other call takes blocks, warps and lanes in descending order. */
-void run_grid(const Launch *launch);
+void run_grid(const Launch *given);
 /* NULL outside run_grid. */
 const char *running_kernel(void);
 

@@ -8,10 +8,10 @@ bool vendor_open(Error *error) {
     return true;
 }
 
-#define REFUSING(plan)              \
-    void *plan(const void *shape) { \
-        (void)shape;                \
-        return NULL;                \
+#define REFUSING(plan, shape)         \
+    void *plan(const void *(shape)) { \
+        (void)(shape);                \
+        return NULL;                  \
     }
 
 #define NEVER_RUN(run)                                             \
@@ -20,9 +20,9 @@ bool vendor_open(Error *error) {
         fault("%s is called without a plan", __func__);            \
     }
 
-REFUSING(vendor_plan_product)
+REFUSING(vendor_plan_product, product)
 NEVER_RUN(vendor_multiply)
-REFUSING(vendor_plan_filtering)
+REFUSING(vendor_plan_filtering, filtering)
 NEVER_RUN(vendor_filter)
-REFUSING(vendor_plan_attention)
+REFUSING(vendor_plan_attention, attention)
 NEVER_RUN(vendor_attend)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
-/* NOLINTBEGIN(misc-unused-parameters) */
+/* NOLINTBEGIN(misc-unused-parameters, bugprone-macro-parentheses) */
 
 const GpuFacts *driver_open(Error *error) {
     static const GpuFacts h100 = {"idle H100", 90, 132, (size_t)80 << 30};
@@ -61,4 +61,4 @@ bool vendor_open(Error *error) {
     return true;
 }
 
-/* NOLINTEND(misc-unused-parameters) */
+/* NOLINTEND(misc-unused-parameters, bugprone-macro-parentheses) */
