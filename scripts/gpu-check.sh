@@ -37,7 +37,8 @@ stage_libraries() {
         for precision in bf16 f32; do
             echo "$cfg" --precision $precision
         done
-    done | NNC_CUDA_CHECK=1 side_by_side "$PROGRAM" bench --device cuda --batch 8 --seconds 0 >/dev/null
+    done | NNC_CUDA_CHECK=1 side_by_side "$PROGRAM" bench --device cuda --batch 8 --seconds 0 2>&1 |
+        awk '!/^train, batch/ { print; failed = 1 } END { exit failed }' # a fallback's notice is a failure
 }
 
 stage_benchmark() {

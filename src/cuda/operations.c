@@ -67,7 +67,9 @@ static int64_t reach(const Product *shape, int rows, int columns, bool transpose
 void multiply(Device *device, Product shape, const void *a, const void *b, void *c) {
     static const Operation product = {"matrix product",    sizeof(Product), 3,
                                       vendor_plan_product, vendor_multiply, multiply_plainly};
-    uintptr_t addresses = (uintptr_t)a | (uintptr_t)b | (uintptr_t)c | 16;
+    uintptr_t addresses = (uintptr_t)a | (uintptr_t)b | (uintptr_t)c | 16 |
+                          (uintptr_t)(shape.a_next | shape.b_next) * element_bytes(shape.type) |
+                          (uintptr_t)shape.c_next * element_bytes(shape.c_type);
     shape.alignment = 1 << __builtin_ctzl(addresses);
     Operand operands[] = {
         {a, reach(&shape, shape.rows, shape.depth, shape.transpose_a, shape.a_step, shape.a_next),

@@ -39,7 +39,7 @@ typedef struct {
     int transpose_a, transpose_b;
     int allows_tf32;
     float alpha, beta;
-    int alignment; /* of the three addresses; `multiply` fills it in */
+    int alignment; /* of every matrix; `multiply` fills it in */
 } Product;
 
 void multiply(Device *device, Product shape, const void *a, const void *b, void *c);

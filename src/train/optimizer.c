@@ -222,6 +222,7 @@ void optimizer_set_step(Optimizer *optimizer, int64_t step, double rate) {
         .second_correction = bias_correction(settings->B2, step),
         .average_share = (1 - settings->ema_alpha) * bias_correction(settings->ema_alpha, step),
     };
+    device_send(optimizer->device, mirror_whole(&optimizer->constants));
 }
 
 static UpdateJob job_for(const Optimizer *optimizer, int first_piece, int count) {
@@ -281,7 +282,7 @@ static void descend(const Optimizer *optimizer) {
 void optimizer_queue_update(Optimizer *optimizer) {
     if (optimizer->piece_count == 0)
         return;
-    device_send(optimizer->device, mirror_whole(&optimizer->constants));
+
     UpdateJob job = job_for(optimizer, 0, optimizer->piece_count);
     if (optimizer->settings.clip_norm > 0)
         job.gradient_scale = clipping_factor(optimizer);

@@ -87,6 +87,8 @@ bool plan_agrees(Device *device, const Operation *operation, void *plan, const v
     if (agrees) {
         operation->run_plainly(device, shape, ours);
         operation->run(plan, gpu_of(device)->stream, theirs);
+    } else {
+        driver_fail("too little memory is left to check a %s; use more subdivisions", operation->name);
     }
     for (int index = 0; index < operation->operand_count; index++) {
         if (ours[index].is_result) {

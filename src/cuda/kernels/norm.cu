@@ -27,6 +27,7 @@ KERNEL(norm_channels, Norm, job) {
             norm_channel(job, (int)channel, rate, totals.first, totals.second);
     }
     /* The last block counts the batch, when all have read the count. */
+    __threadfence();
     __syncthreads();
     if (job->sums && threadIdx.x == 0 && atomicInc(&finished_blocks, gridDim.x - 1) == gridDim.x - 1)
         *job->batches += 1;

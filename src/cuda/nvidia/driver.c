@@ -92,6 +92,14 @@ size_t driver_free_bytes(void) {
     return unused;
 }
 
+/* What counts is the code that was loaded, which may have been built for an older GPU. */
+static bool waits_by_itself(const void *kernel) {
+    static struct cudaFuncAttributes any;
+    if (any.ptxVersion == 0)
+        succeeds(cudaFuncGetAttributes(&any, kernel), "loading kernels; see CUDA_ARCHS");
+    return any.ptxVersion >= FIRST_WITH_EARLY_LAUNCH;
+}
+
 void driver_launch(Stream stream, const Launch *launch) {
     cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization,
                                  .val.programmaticStreamSerializationAllowed = 1};
@@ -100,7 +108,7 @@ void driver_launch(Stream stream, const Launch *launch) {
         .blockDim = {(unsigned)launch->threads, 1, 1},
         .stream = streams[stream],
         .attrs = &early,
-        .numAttrs = facts.architecture >= FIRST_WITH_EARLY_LAUNCH && !getenv("NNC_X_NO_PDL"),
+        .numAttrs = waits_by_itself(launch->kernel) && !getenv("NNC_X_NO_PDL"),
     };
     if (!*failure)
         succeeds(cudaLaunchKernelExC(&config, launch->kernel, (void *[]){(void *)launch->arguments}),

@@ -7,12 +7,20 @@
 
 enum { MAX_OFFERS = 64, OPERAND_ALIGNMENT = 16 };
 
-static cudnnHandle_t handle;
+/* Earlier ones go wrong in attention's gradient, for lengths that are no multiple of 128. */
+enum { OLDEST_VERSION = 91600 };
+
+/* A handle has scratch memory of its own, so streams that run together cannot share one. */
+static cudnnHandle_t handles[STREAM_SIDE + 1];
 
 bool cudnn_open(Error *error) {
-    cudnnStatus_t status = handle ? CUDNN_STATUS_SUCCESS : cudnnCreate(&handle);
-    return status == CUDNN_STATUS_SUCCESS ||
-           FAIL(error, "cuDNN does not start: %s", cudnnGetErrorString(status));
+    if (cudnnGetVersion() < OLDEST_VERSION)
+        return FAIL(error, "cuDNN is version %zu, and nnc needs %d", cudnnGetVersion(), OLDEST_VERSION);
+    cudnnStatus_t status = CUDNN_STATUS_SUCCESS;
+    for (Stream stream = 0; stream <= STREAM_SIDE && !status; stream++)
+        if (!handles[stream] && !(status = cudnnCreate(&handles[stream])))
+            status = cudnnSetStream(handles[stream], stream_handle(stream));
+    return !status || FAIL(error, "cuDNN does not start: %s", cudnnGetErrorString(status));
 }
 
 static Descriptor blank(Graph *graph, cudnnBackendDescriptorType_t type) {
@@ -66,6 +74,7 @@ static bool is_acceptable(Graph *graph, Descriptor offer) {
     for (const cudnnBackendNumericalNote_t *note = notes; note < notes + count; note++)
         if (*note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC ||
             *note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
+            *note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
             (*note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && graph->is_strict))
             return false;
     return true;
@@ -74,11 +83,9 @@ static bool is_acceptable(Graph *graph, Descriptor offer) {
 /* Adds the acceptable ones, best first. A mode that knows nothing of the graph refuses only itself. */
 static int add_offers(Graph *graph, Descriptor whole, Descriptor gpu, cudnnBackendHeurMode_t mode,
                       Descriptor *offers) {
-    Attribute attributes[] = {DESCRIPTOR(ENGINEHEUR_OPERATION_GRAPH, whole),
-                              ONE(ENGINEHEUR_MODE, HEUR_MODE, cudnnBackendHeurMode_t, mode),
-                              DESCRIPTOR(ENGINEHEUR_DEVICEPROP, gpu)};
-    Descriptor heuristics =
-        graph_describe(graph, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, attributes, gpu ? 3 : 2);
+    Descriptor heuristics = DESCRIBE(graph, ENGINEHEUR, DESCRIPTOR(ENGINEHEUR_OPERATION_GRAPH, whole),
+                                     ONE(ENGINEHEUR_MODE, HEUR_MODE, cudnnBackendHeurMode_t, mode),
+                                     DESCRIPTOR(ENGINEHEUR_DEVICEPROP, gpu));
     Descriptor all[MAX_OFFERS];
     for (int index = 0; index < MAX_OFFERS; index++)
         all[index] = blank(graph, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
@@ -94,7 +101,6 @@ static int add_offers(Graph *graph, Descriptor whole, Descriptor gpu, cudnnBacke
     return kept;
 }
 
-/* For the GPU in use, unless another is described. */
 static int find_offers(Graph *graph, Descriptor gpu, Descriptor offers[2 * MAX_OFFERS]) {
     Descriptor whole = DESCRIBE(graph, OPERATIONGRAPH,
                                 {CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
@@ -131,7 +137,9 @@ static Descriptor plan_of(Graph *graph, Descriptor offer) {
 
 Descriptor graph_plan(Graph *graph) {
     Descriptor offers[2 * MAX_OFFERS], plan = NULL;
-    int count = find_offers(graph, NULL, offers);
+    Descriptor gpu =
+        DESCRIBE(graph, DEVICEPROP, ONE(DEVICEPROP_HANDLE, HANDLE, cudnnHandle_t, handles[STREAM_MAIN]));
+    int count = find_offers(graph, gpu, offers);
     for (int index = 0; index < count && !plan; index++)
         plan = plan_of(graph, offers[index]);
     release(graph);
@@ -149,7 +157,7 @@ void graph_run(Descriptor plan, Stream stream, const Operand *operands, int coun
     Descriptor pack = DESCRIBE(&holder, VARIANT_PACK, INTEGERS(VARIANT_PACK_UNIQUE_IDS, count, ids),
                                {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, count, addresses},
                                ONE(VARIANT_PACK_WORKSPACE, VOID_PTR, void *, workspace_of(stream)));
-    if (!pack || cudnnSetStream(handle, stream_handle(stream)) || cudnnBackendExecute(handle, plan, pack)) {
+    if (!pack || cudnnBackendExecute(handles[stream], plan, pack)) {
         char cause[200];
         cudnnGetLastErrorString(cause, sizeof cause);
         driver_fail("cuDNN: %s", cause);

@@ -46,6 +46,7 @@ FORMULA uint32_t bf16_pair(float low, float high) {
 
 #define __syncthreads() meet_block(SITE("the barrier"))
 #define __syncwarp() ((void)meet_warp(SITE("the warp's barrier"), WHOLE_WARP, 0))
+#define __threadfence() ((void)0) /* blocks run one after another */
 
 #define SHUFFLE(mask, given, from)                                                          \
     ({                                                                                      \
