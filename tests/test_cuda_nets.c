@@ -86,20 +86,20 @@ typedef struct {
             "size=1 stride=2 input=block activation=linear") "[shortcut] from=main activation=" activation \
                                                              "\n" HEAD
 
-#define ROUTES(one, other)                                                                                   \
-    NORMED(one, "size=3 name=a activation=swish")                                                            \
-    CONV(other, "size=1 name=b activation=tanh")                                                             \
-    "[route] layers=a,b,a\n" NORMED(16, "size=1 name=c activation=mish") "[route] layers=c groups=2 "        \
-                                                                         "group_id=1\n[local_avgpool] "      \
-                                                                         "size=2 stride=2\n[upsample] "      \
-                                                                         "stride=2\n" CONV(16,               \
-                                                                                           "size=3 "         \
-                                                                                           "activation="     \
-                                                                                           "linear") "[shor" \
-                                                                                                     "tcut]" \
-                                                                                                     " from" \
-                                                                                                     "=c"    \
-                                                                                                     "\n" HEAD
+#define ROUTES(one, other)                                                                              \
+    NORMED(one, "size=3 name=a activation=swish")                                                       \
+    CONV(other, "size=1 name=b activation=tanh")                                                        \
+    "[route] layers=a,b,a\n" NORMED(16, "size=1 name=c activation=mish") "[route] layers=c groups=2 "   \
+                                                                         "group_id=1\n[local_avgpool] " \
+                                                                         "size=2 stride=2\n[upsample] " \
+                                                                         "stride=2\n" CONV(             \
+                                                                             16, "size=3 "              \
+                                                                                 "activation="          \
+                                                                                 "linear") "[shor"      \
+                                                                                           "tcut]"      \
+                                                                                           " from"      \
+                                                                                           "=c"         \
+                                                                                           "\n" HEAD
 
 /* clang-format off */
 static const Design designs[] = {
