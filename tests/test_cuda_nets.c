@@ -75,33 +75,26 @@ typedef struct {
 #define NORMED(filters, keys) CONV(filters, "batch_normalize=1 " keys)
 #define HEAD "[connected] output=5 activation=linear\n[cost] type=sse\n"
 
-#define RESNET(narrow, wide, activation)                                                                   \
-    NORMED(narrow, "size=3 activation=" activation)                                                        \
-    NORMED(narrow, "size=3 activation=" activation)                                                        \
-    NORMED(narrow, "size=3 activation=linear")                                                             \
-    "[shortcut] name=block from=-3 activation=" activation                                                 \
-    "\n" NORMED(wide, "size=3 stride=2 activation=" activation)                                            \
-        NORMED(wide, "size=1 name=main activation=linear") NORMED(                                         \
-            wide,                                                                                          \
-            "size=1 stride=2 input=block activation=linear") "[shortcut] from=main activation=" activation \
-                                                             "\n" HEAD
-
-#define ROUTES(one, other)                                                                              \
-    NORMED(one, "size=3 name=a activation=swish")                                                       \
-    CONV(other, "size=1 name=b activation=tanh")                                                        \
-    "[route] layers=a,b,a\n" NORMED(16, "size=1 name=c activation=mish") "[route] layers=c groups=2 "   \
-                                                                         "group_id=1\n[local_avgpool] " \
-                                                                         "size=2 stride=2\n[upsample] " \
-                                                                         "stride=2\n" CONV(             \
-                                                                             16, "size=3 "              \
-                                                                                 "activation="          \
-                                                                                 "linear") "[shor"      \
-                                                                                           "tcut]"      \
-                                                                                           " from"      \
-                                                                                           "=c"         \
-                                                                                           "\n" HEAD
-
 /* clang-format off */
+#define RESNET(narrow, wide, activation) \
+    NORMED(narrow, "size=3 activation=" activation) \
+    NORMED(narrow, "size=3 activation=" activation) \
+    NORMED(narrow, "size=3 activation=linear") \
+    "[shortcut] name=block from=-3 activation=" activation "\n" \
+    NORMED(wide, "size=3 stride=2 activation=" activation) \
+    NORMED(wide, "size=1 name=main activation=linear") \
+    NORMED(wide, "size=1 stride=2 input=block activation=linear") \
+    "[shortcut] from=main activation=" activation "\n" HEAD
+
+#define ROUTES(one, other) \
+    NORMED(one, "size=3 name=a activation=swish") \
+    CONV(other, "size=1 name=b activation=tanh") \
+    "[route] layers=a,b,a\n" \
+    NORMED(16, "size=1 name=c activation=mish") \
+    "[route] layers=c groups=2 group_id=1\n[local_avgpool] size=2 stride=2\n[upsample] stride=2\n" \
+    CONV(16, "size=3 activation=linear") \
+    "[shortcut] from=c\n" HEAD
+
 static const Design designs[] = {
     {"resnet", 4, true, IMAGE(3, 12, 10) RESNET(8, 24, "relu")},
     {"smooth resnet", 4, false, IMAGE(3, 12, 10) RESNET(8, 24, "swish")},
@@ -187,10 +180,11 @@ enum { STEPS = 8 };
 
 /* The rate rises and then falls, and each pass has other samples and drops other values. */
 static const char TRAINED[] =
-    "[net] channels=3 height=6 width=6 batch=8 max_batches=8 policy=poly power=1 burn_in=3 decay=0.01 "
-    "ema_alpha=0.5 %s\n" NORMED(8, "size=3 activation=swish")
-        NORMED(16, "size=3 stride=2 activation=tanh") "[dropout] probability=0.3\n[connected] output=4 "
-                                                      "activation=linear\n[softmax]\n";
+    "[net] channels=3 height=6 width=6 batch=8 max_batches=8\n"
+    "policy=poly power=1 burn_in=3 decay=0.01 ema_alpha=0.5 %s\n"
+    "[conv] filters=8 size=3 pad=1 batch_normalize=1 activation=swish\n"
+    "[conv] filters=16 size=3 pad=1 stride=2 batch_normalize=1 activation=tanh\n"
+    "[dropout] probability=0.3\n[connected] output=4 activation=linear\n[softmax]\n";
 
 static bool fill_batch(void *trial, int64_t pass, Error *error) {
     (void)error;

@@ -3,14 +3,22 @@
 
 #include "cuda/gpu.h"
 
-#define PLANTED_KERNELS(X)                                                                   \
-    X(add_step)                                                                              \
-    X(add_from_memory)                                                                       \
-    X(write_one_more)                                                                        \
-    X(read_far_beyond)                                                                       \
-    X(load_misaligned)                                                                       \
-    X(rotate) X(rotate_without_barrier) X(rotate_beyond_array) X(sum_in_block) X(pass_along) \
-        X(diverge_at_barrier) X(leave_before_barrier) X(diverge_at_shuffle)
+/* clang-format off */
+#define PLANTED_KERNELS(X) \
+    X(add_step) \
+    X(add_from_memory) \
+    X(write_one_more) \
+    X(read_far_beyond) \
+    X(load_misaligned) \
+    X(rotate) \
+    X(rotate_without_barrier) \
+    X(rotate_beyond_array) \
+    X(sum_in_block) \
+    X(pass_along) \
+    X(diverge_at_barrier) \
+    X(leave_before_barrier) \
+    X(diverge_at_shuffle)
+/* clang-format on */
 
 typedef struct {
     float *values;
