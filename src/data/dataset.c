@@ -25,9 +25,9 @@ const Option data_options[] = {
     END_OPTIONS,
 };
 
-Source *dataset_source(Dataset *dataset, SplitKind split) {
+SampleSource *dataset_source(Dataset *dataset, SplitKind split) {
     if (!dataset->sources[split])
-        dataset->sources[split] = allocate(1, sizeof(Source));
+        dataset->sources[split] = allocate(1, sizeof(SampleSource));
     return dataset->sources[split];
 }
 

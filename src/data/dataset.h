@@ -25,10 +25,10 @@ typedef enum { SPLIT_TRAIN, SPLIT_VALIDATION, SPLIT_TEST, SPLIT_COUNT } SplitKin
 extern const char *const split_names[SPLIT_COUNT + 1]; /* "train", "val", "test", NULL */
 
 /* Where samples are kept: image files, an array, or pictures in memory. See source.h. */
-typedef struct Source Source;
+typedef struct SampleSource SampleSource;
 
 typedef struct {
-    const Source *source;
+    const SampleSource *source;
     int index; /* in the source */
     int label;
 } Sample;
@@ -54,7 +54,7 @@ typedef struct {
     bool unsplit;      /* it came in one piece, which is the training split */
     bool held_out;     /* dataset_hold_out made the validation split */
     Split splits[SPLIT_COUNT];
-    Source *sources[SPLIT_COUNT];
+    SampleSource *sources[SPLIT_COUNT];
     NamedArray *arrays;
     int array_count;
     uint64_t fingerprint; /* of names, labels and some of the content; the same wherever the data is moved */

@@ -15,7 +15,7 @@ extern const Layout arrays_layout, idx_layout, cifar_layout, class_folders_layou
 enum { MAX_CLASSES = 1000 * 1000 };
 
 /* The split's source, which is created on first use. */
-Source *dataset_source(Dataset *dataset, SplitKind split);
+SampleSource *dataset_source(Dataset *dataset, SplitKind split);
 /* Labels the next sample of that source. */
 void dataset_add_sample(Dataset *dataset, SplitKind split, int label);
 

@@ -101,7 +101,8 @@ void pipeline_read_ahead(const Pipeline *pipeline, int index) {
         sample_read_ahead(&pipeline->split->samples[index]);
 }
 
-static bool check_source(const Pipeline *pipeline, const Source *source, const char *path, Error *error) {
+static bool check_source(const Pipeline *pipeline, const SampleSource *source, const char *path,
+                         Error *error) {
     const Preprocessing *preprocessing = &pipeline->preprocessing;
     if (!source->array.items)
         return preprocess_check_pictures(preprocessing, 3, path, error);
@@ -114,7 +115,7 @@ static bool check_source(const Pipeline *pipeline, const Source *source, const c
 
 /* Keeping a small part of a large set would cost the whole budget and save next to nothing. */
 static bool worth_caching(const Pipeline *pipeline, const Dataset *dataset, size_t budget) {
-    const Source *source = pipeline->split->samples->source;
+    const SampleSource *source = pipeline->split->samples->source;
     Shape natural;
     Error ignored;
     if (budget == 0 || !pipeline_reads_pictures(pipeline) ||

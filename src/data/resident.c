@@ -48,7 +48,7 @@ static Composition describe(const Pipeline *pipeline) {
 
 /* A file that cannot be read gets any size here, and is reported when it is decoded. */
 static Size original_size(const Sample *sample) {
-    const Source *source = sample->source;
+    const SampleSource *source = sample->source;
     if (source->array.items) {
         Shape shape = array_natural_shape(&source->array);
         return (Size){shape_width(shape), shape_height(shape)};

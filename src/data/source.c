@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-void source_destroy(Source *source) {
+void source_destroy(SampleSource *source) {
     if (!source)
         return;
     names_free(&source->files);
@@ -15,13 +15,13 @@ void source_destroy(Source *source) {
 }
 
 bool sample_read_picture(const Sample *sample, Size enough, Image *picture, Error *error) {
-    const Source *source = sample->source;
+    const SampleSource *source = sample->source;
     return source->array.items ? array_read_picture(&source->array, sample->index, picture, error)
                                : image_load(picture, source->files.items[sample->index], enough, error);
 }
 
 void sample_read_ahead(const Sample *sample) {
-    const Source *source = sample->source;
+    const SampleSource *source = sample->source;
     if (source->array.items) {
         npy_read_ahead(&source->array, sample->index);
         return;

@@ -5,12 +5,12 @@
 #include "data/image.h"
 #include "formats/npy.h"
 
-struct Source {
+struct SampleSource {
     Names files;
     Npy array; /* has no items if there are files */
 };
 
-void source_destroy(Source *source);
+void source_destroy(SampleSource *source);
 
 /* As image_load. */
 bool sample_read_picture(const Sample *sample, Size enough, Image *picture, Error *error);

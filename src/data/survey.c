@@ -54,7 +54,7 @@ static int median(int *values, int count) {
 
 bool dataset_natural_shape(const Dataset *dataset, Shape *shape, Error *error) {
     const Split *split = first_split(dataset);
-    const Source *source = split->samples->source;
+    const SampleSource *source = split->samples->source;
     if (source->array.items) {
         *shape = array_natural_shape(&source->array);
         return true;

@@ -15,15 +15,12 @@ typedef struct {
     const void *values;
 } Attribute;
 
-#define ONE(name, type, Type, value)                        \
-    {                                                       \
-        CUDNN_ATTR_##name, CUDNN_TYPE_##type, 1, (Type[]) { \
-            value                                           \
-        }                                                   \
-    }
+/* clang-format off */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a type takes none */
+#define ONE(name, type, Type, value) {CUDNN_ATTR_##name, CUDNN_TYPE_##type, 1, (Type[]){value}}
+#define INTEGERS(name, count, values) {CUDNN_ATTR_##name, CUDNN_TYPE_INT64, count, values}
+/* clang-format on */
 #define INTEGER(name, value) ONE(name, INT64, int64_t, value)
-#define INTEGERS(name, count, values) \
-    { CUDNN_ATTR_##name, CUDNN_TYPE_INT64, count, values }
 #define DATA_TYPE(name, value) ONE(name, DATA_TYPE, cudnnDataType_t, value)
 #define DESCRIPTOR(name, value) ONE(name, BACKEND_DESCRIPTOR, Descriptor, value)
 
