@@ -53,5 +53,5 @@ $(BUILD)/emulated/%.o: %.cu
 	$(CC) -x c $(C_FLAGS) $(CPPFLAGS) $(KERNEL_FLAGS) -g1 -fno-strict-aliasing -DSHARED_SECTION=shared_$(notdir $*) \
 	    -MMD -MP -c $< -o $@
 
-tidy: $(addprefix tidy/,$(wildcard tests/cuda/emulator/*.c $(if $(filter 1,$(GPU)),tests/cuda/nvidia/*.c)))
+tidy: $(addprefix tidy/,$(wildcard tests/cuda/*/*.c) $(NVIDIA_SOURCES))
 -include $(patsubst %.o,%.d,$(EMULATED_OBJECTS) $(call emulated,tests/cuda/kernels/planted.cu) $(GRAPHS_SUPPORT))
