@@ -5,6 +5,12 @@ BUILD ?= build
 PROGRAM ?= nnc
 CFLAGS ?= -O3 -g1
 PKG_CONFIG ?= pkg-config
+CLANG_TIDY ?= clang-tidy-22
+
+COMPILER_VERSION := $(firstword $(subst ., ,$(shell $(CC) -dumpversion)))
+ifneq ($(shell test "$(COMPILER_VERSION)" -ge 16 2>/dev/null && echo new),new)
+$(error nnc is C23 and needs GCC 16, but $(CC) is version $(COMPILER_VERSION); name another with CC=)
+endif
 
 MACHINE := $(shell $(CC) -dumpmachine)
 ISAS := generic $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)
@@ -17,7 +23,7 @@ PACKAGES := openblas jansson zlib libjpeg libexif spng libwebp libwebpdemux libt
 PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
 LIBRARIES := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lgif -lm -pthread
 
-C_FLAGS := -std=c11 -D_GNU_SOURCE -Isrc -Iinclude $(PACKAGE_FLAGS) -pthread -Wall -Wextra -Wno-missing-field-initializers -Wshadow \
+C_FLAGS := -std=c23 -D_GNU_SOURCE -Isrc -Iinclude $(PACKAGE_FLAGS) -pthread -Wall -Wextra -Wno-missing-field-initializers -Wshadow \
            -ffp-contract=fast -fno-math-errno
 COMPILE = $(CC) $(C_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
@@ -73,7 +79,7 @@ TIDY_ISA := $(lastword $(ISAS))
 tidy: $(addprefix tidy/,$(wildcard src/*/*.c src/layers/*/*.c tests/*.c tests/*/*.c) $(KERNEL_SOURCES))
 tidy/src/cpu/kernels/%: C_FLAGS += $(call isa_flags,$(TIDY_ISA))
 tidy/%: %
-	clang-tidy --quiet $< -- $(C_FLAGS) -fno-caret-diagnostics
+	$(CLANG_TIDY) --quiet $< -- $(C_FLAGS) -fno-caret-diagnostics
 
 clean:
 	rm -rf $(BUILD) $(PROGRAM)

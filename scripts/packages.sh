@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2034 # the scripts that source this file use its variables
 # The Debian and Ubuntu packages that nnc needs, for setup.sh and .ci/run.
 
-BUILD_PACKAGES=(gcc libc6-dev make pkg-config jq)
+# GCC 16 must be there already.
+BUILD_PACKAGES=(libc6-dev make pkg-config jq)
 LIBRARY_PACKAGES=(
     libopenblas-pthread-dev libjansson-dev zlib1g-dev libcmocka-dev
     libjpeg-dev libexif-dev libspng-dev libwebp-dev libtiff-dev libgif-dev libstb-dev

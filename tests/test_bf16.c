@@ -9,7 +9,8 @@
 #include <stdlib.h>
 
 /* Of a tensor's largest value. bf16 rounds by up to 0.4%, which Winograd's transforms magnify. */
-static const float OUTPUT_TOLERANCE = 0.015F, GRADIENT_TOLERANCE = 0.05F;
+constexpr float OUTPUT_TOLERANCE = 0.015F;
+constexpr float GRADIENT_TOLERANCE = 0.05F;
 
 typedef struct {
     int batch, side, channels;
@@ -108,8 +109,7 @@ static void check_design(Design design, Setup setup) {
                   setup.instruction_set, setup.threads, output, gradient);
 }
 
-static void results_differ_only_by_rounding(void **state) {
-    (void)state;
+static void results_differ_only_by_rounding(void **) {
     int checked = 0;
     for (int i = 0; i < setup_count(); i++) {
         if (!setup_at(i).fused || setup_is_cuda(setup_at(i)) || !can_run_bf16(setup_at(i).instruction_set))
@@ -121,7 +121,7 @@ static void results_differ_only_by_rounding(void **state) {
         skip();
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {cmocka_unit_test(results_differ_only_by_rounding)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

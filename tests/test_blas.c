@@ -25,7 +25,9 @@ static float got[ARRAYS][2 * ROOM], due[ARRAYS][2 * ROOM];
 #define GOT(array) (got[array] + ROOM)
 #define DUE(array) (due[array] + ROOM)
 
-static struct { int arrays, reach; } in_use;
+static struct {
+    int arrays, reach;
+} in_use;
 
 static void start(int arrays, int reach, float low, float high) {
     Random random = {(uint64_t)reach};
@@ -86,8 +88,7 @@ static void check_strided(int n, int incx, int incy) {
     compare("fill_cpu and const_cpu");
 }
 
-static void vectors_take_any_steps(void **state) {
-    (void)state;
+static void vectors_take_any_steps(void **) {
     for (int count = 0; count < COUNT_OF(COUNTS); count++)
         for (int x = 0; x < COUNT_OF(STEPS); x++)
             for (int y = 0; y < COUNT_OF(STEPS); y++)
@@ -95,8 +96,7 @@ static void vectors_take_any_steps(void **state) {
                     check_strided(COUNTS[count], STEPS[x], STEPS[y]);
 }
 
-static void powers_follow_the_c_library(void **state) {
-    (void)state;
+static void powers_follow_the_c_library(void **) {
     static const float BASES[] = {0, 1, -1, 2, -2, 0.1F, -7.5F, 1e-20F, 3e20F, INFINITY, NAN};
     static const float EXPONENTS[] = {0, 1, 2, 3, 4, -1, -2, 0.5F, -0.5F, 1.5F};
     for (int exponent = 0; exponent < COUNT_OF(EXPONENTS); exponent++) {
@@ -116,14 +116,14 @@ static void check_mixing(int n) {
         s[i] += a[i] * b[i];
     compare("mult_add_into_cpu");
     weighted_sum_cpu(GOT(0), GOT(1), GOT(2), n, GOT(3));
-    weighted_sum_cpu(GOT(0), NULL, GOT(2), n, GOT(4));
+    weighted_sum_cpu(GOT(0), nullptr, GOT(2), n, GOT(4));
     for (int i = 0; i < n; i++) {
         c[i] = s[i] * a[i] + (1 - s[i]) * b[i];
         DUE(4)[i] = s[i] * a[i];
     }
     compare("weighted_sum_cpu");
     weighted_delta_cpu(GOT(0), GOT(1), GOT(2), GOT(4), GOT(5), GOT(6), n, GOT(3));
-    weighted_delta_cpu(GOT(0), GOT(1), GOT(2), NULL, NULL, GOT(6), n, GOT(3));
+    weighted_delta_cpu(GOT(0), GOT(1), GOT(2), nullptr, nullptr, GOT(6), n, GOT(3));
     for (int i = 0; i < n; i++) {
         DUE(4)[i] += c[i] * s[i];
         DUE(5)[i] += c[i] * (1 - s[i]);
@@ -132,14 +132,12 @@ static void check_mixing(int n) {
     compare("weighted_delta_cpu");
 }
 
-static void mixing_and_its_gradients(void **state) {
-    (void)state;
+static void mixing_and_its_gradients(void **) {
     for (int count = 0; count < COUNT_OF(COUNTS); count++)
         check_mixing(COUNTS[count]);
 }
 
-static void losses_give_errors_and_deltas(void **state) {
-    (void)state;
+static void losses_give_errors_and_deltas(void **) {
     enum { N = 35001 };
     float *delta = DUE(2), *error = DUE(3);
     start(4, N, -1.5F, 1.5F);
@@ -187,14 +185,13 @@ static void check_statistics(int batch, int filters, int spatial) {
     compare("mean_cpu, variance_cpu and normalize_cpu");
 }
 
-static void channels_are_normalized(void **state) {
-    (void)state;
+static void channels_are_normalized(void **) {
     check_statistics(3, 5, 49);
     check_statistics(9, 37, 1);
     check_statistics(1, 1, 5);
     check_statistics(2, 3, 2500);
     float tiny = 3e-6F;
-    normalize_cpu(&tiny, &(float){0}, &(float){4e-12F}, 1, 1, 1);
+    normalize_cpu(&tiny, &(float){}, &(float){4e-12F}, 1, 1, 1);
     assert_true(is_close(tiny, 1));
 }
 
@@ -206,8 +203,7 @@ static void expect_softmax(int offset, int n, int stride, float temperature) {
         DUE(1)[offset + i * stride] = (float)(exp((double)DUE(0)[offset + i * stride] / temperature) / total);
 }
 
-static void softmax_takes_any_layout(void **state) {
-    (void)state;
+static void softmax_takes_any_layout(void **) {
     static const struct {
         int n, batch, batch_offset, groups, group_offset, stride;
     } layouts[] = {{37, 3, 80, 2, 37, 1}, {5, 2, 120, 21, 1, 21}, {7, 2, 100, 3, 30, 4},
@@ -228,13 +224,12 @@ static void softmax_takes_any_layout(void **state) {
     }
 }
 
-static void rows_are_joined_and_parted(void **state) {
-    (void)state;
+static void rows_are_joined_and_parted(void **) {
     enum { NX = 19, NY = 3, ROWS = 4, LENGTH = NX + NY };
     start(3, ROWS * LENGTH, -1, 1);
     deinter_cpu(NX, GOT(0), NY, GOT(1), ROWS, GOT(2));
-    deinter_cpu(NX, NULL, NY, GOT(1), ROWS, GOT(2));
-    deinter_cpu(NX, GOT(0), NY, NULL, ROWS, GOT(2));
+    deinter_cpu(NX, nullptr, NY, GOT(1), ROWS, GOT(2));
+    deinter_cpu(NX, GOT(0), NY, nullptr, ROWS, GOT(2));
     inter_cpu(NX, GOT(0), NY, GOT(1), ROWS, GOT(2));
     for (int row = 0; row < ROWS; row++)
         for (int i = 0; i < LENGTH; i++) {
@@ -244,8 +239,7 @@ static void rows_are_joined_and_parted(void **state) {
     compare("deinter_cpu and inter_cpu");
 }
 
-static void flatten_transposes_each_sample(void **state) {
-    (void)state;
+static void flatten_transposes_each_sample(void **) {
     enum { SIZE = 35, LAYERS = 18, SAMPLE = SIZE * LAYERS };
     start(2, 2 * SAMPLE, -1, 1);
     for (int i = 0; i < 2 * SAMPLE; i++) {
@@ -258,8 +252,7 @@ static void flatten_transposes_each_sample(void **state) {
     compare("flatten");
 }
 
-static void reorg_trades_depth_for_space(void **state) {
-    (void)state;
+static void reorg_trades_depth_for_space(void **) {
     enum { W = 5, H = 3, S = 3, SHALLOW = 2, C = SHALLOW * S * S, SAMPLE = C * H * W };
     start(3, 2 * SAMPLE, -1, 1);
     reorg_cpu(GOT(0), W, H, C, 2, S, 1, GOT(1));
@@ -288,8 +281,7 @@ static void check_shortcut(int w1, int h1, int c1, int w2, int h2, int c2) {
     compare("shortcut_cpu");
 }
 
-static void shortcut_fits_one_image_to_another(void **state) {
-    (void)state;
+static void shortcut_fits_one_image_to_another(void **) {
     check_shortcut(7, 5, 3, 7, 5, 4);
     check_shortcut(14, 10, 5, 7, 5, 2);
     check_shortcut(3, 2, 4, 9, 6, 4);
@@ -298,10 +290,9 @@ static void shortcut_fits_one_image_to_another(void **state) {
 }
 
 /* Results of this size are written past the caches. */
-static void huge_vectors_are_written_whole(void **state) {
-    (void)state;
+static void huge_vectors_are_written_whole(void **) {
     enum { N = (8 << 20) + 21 };
-    Pages pages = {0};
+    Pages pages = {};
     Error error;
     assert_succeeds(pages_reserve(&pages, (N + 2) * sizeof(float), "the test", &error), error);
     float *values = pages.data;
@@ -319,18 +310,17 @@ enum { THREADS = 4, TURNS = 200, LENGTH = 5001 };
 static void *count_up(void *values) {
     for (int turn = 0; turn < TURNS; turn++)
         axpy_cpu(LENGTH, 2, &(float){0.5F}, 0, values, 1);
-    return NULL;
+    return nullptr;
 }
 
 /* It runs first, so that the threads also race to the first use. */
-static void threads_may_call_at_once(void **state) {
-    (void)state;
+static void threads_may_call_at_once(void **) {
     pthread_t threads[THREADS];
     start(THREADS, LENGTH, 0, 0);
     for (int thread = 0; thread < THREADS; thread++)
-        assert_int_equal(pthread_create(&threads[thread], NULL, count_up, GOT(thread)), 0);
+        assert_int_equal(pthread_create(&threads[thread], nullptr, count_up, GOT(thread)), 0);
     for (int thread = 0; thread < THREADS; thread++) {
-        pthread_join(threads[thread], NULL);
+        pthread_join(threads[thread], nullptr);
         for (int i = 0; i < LENGTH; i++)
             DUE(thread)[i] = TURNS;
     }
@@ -339,7 +329,7 @@ static void threads_may_call_at_once(void **state) {
 }
 
 /* A process chooses its instruction set once, so each gets one of its own. */
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_may_call_at_once),
         cmocka_unit_test(vectors_take_any_steps),
@@ -358,7 +348,7 @@ int main(void) {
     for (const char *const *name = cpu_instruction_sets(); *name; name++) {
         if (fork() == 0) {
             setenv("NNC_ISA", *name, 1);
-            return cmocka_run_group_tests(tests, NULL, NULL);
+            return cmocka_run_group_tests(tests, nullptr, nullptr);
         }
         int status = 1;
         wait(&status);

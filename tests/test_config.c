@@ -25,8 +25,7 @@ static void assert_text_and_destroy(Config *config, const char *expected) {
     config_destroy(config);
 }
 
-static void sections_keep_their_order_and_lines(void **state) {
-    (void)state;
+static void sections_keep_their_order_and_lines(void **) {
     Error error;
     const char *path = scratch_text("a.cfg", "\xef\xbb\xbf# a net\r\n[Network]\r\n B1 = .9 \r\n\r\n; more\r\n"
                                              "[avgpool]\r\n\t[ AVGPOOL ] # again\r\nName=Big pool");
@@ -39,31 +38,27 @@ static void sections_keep_their_order_and_lines(void **state) {
     assert_text_and_destroy(config, "[net]\nb1=.9\n\n[avgpool]\n\n[avgpool]\nname=Big pool\n");
 }
 
-static void comments_start_after_a_blank_or_a_number(void **state) {
-    (void)state;
+static void comments_start_after_a_blank_or_a_number(void **) {
     assert_text_and_destroy(parse("[net]\na=40#32\nb=-1, 271###S4\nc=1e-3#x\nd=relu # x\ne=relu\t#x\n"
                                   "f=c#\ng=e1#2 #3\nh=x=y\n"),
                             "[net]\na=40\nb=-1, 271\nc=1e-3\nd=relu\ne=relu\nf=c#\ng=e1#2\nh=x=y\n");
 }
 
-static void a_line_may_hold_several_keys(void **state) {
-    (void)state;
+static void a_line_may_hold_several_keys(void **) {
     assert_text_and_destroy(
         parse("[net] a=1\tb = -1, 2  c=two words # d=4\ne=5#f=6\ng=7 ; h=8\ni=1;2 j=x == y\n"
               "[avgpool]\u00a0k=9\u00a0#\n[softmax] ; l=10"),
         "[net]\na=1\nb=-1, 2\nc=two words\ne=5\ng=7\ni=1;2\nj=x == y\n\n[avgpool]\nk=9\n\n[softmax]\n");
 }
 
-static void repeated_and_empty_keys_are_skipped_aloud(void **state) {
-    (void)state;
+static void repeated_and_empty_keys_are_skipped_aloud(void **) {
     record_notices();
     assert_text_and_destroy(parse("[net]\nbatch=1\nBatch=64\nsteps= # none\n"), "[net]\nbatch=1\n");
     assert_string_equal(recorded_notices(), "a.cfg:3: Batch is set twice; using 1 from line 2\n"
                                             "a.cfg:4: steps has no value; using its default\n");
 }
 
-static void bad_syntax_is_refused_with_its_line(void **state) {
-    (void)state;
+static void bad_syntax_is_refused_with_its_line(void **) {
     const char *cases[][2] = {
         {"# nothing\n", "a.cfg: this cfg is empty"},
         {"\n<html>", "a.cfg:2: expected a cfg"},
@@ -84,8 +79,7 @@ static void bad_syntax_is_refused_with_its_line(void **state) {
     }
 }
 
-static void sizes_past_the_limits_are_refused(void **state) {
-    (void)state;
+static void sizes_past_the_limits_are_refused(void **) {
     static char layers[200000] = "[net]\n";
     static char keys[200000] = "[net]\n";
     char *layers_end = layers + strlen(layers);
@@ -101,8 +95,7 @@ static void sizes_past_the_limits_are_refused(void **state) {
     assert_contains(error.message, "a.cfg:258: too many keys");
 }
 
-static void overrides_reach_the_net_and_named_layers(void **state) {
-    (void)state;
+static void overrides_reach_the_net_and_named_layers(void **) {
     Config *config = parse("[net]\nbatch=1\nseed=1\n[dropout]\n[connected]\nname=head.1\noutput=3\n");
     const char *assignments[] = {"BATCH=8", "steps = 1,2", "head.1.output=5", "0.probability=.1"};
     Error error;
@@ -115,8 +108,7 @@ static void overrides_reach_the_net_and_named_layers(void **state) {
                                     "[connected]\nname=head.1\noutput=5\n");
 }
 
-static void a_bad_override_changes_nothing(void **state) {
-    (void)state;
+static void a_bad_override_changes_nothing(void **) {
     const char *text = "[net]\n\n[connected]\nname=head\n";
     const char *cases[][2] = {
         {"batch=1\n[dropout]", "line break"},
@@ -140,7 +132,7 @@ static void a_bad_override_changes_nothing(void **state) {
     assert_text_and_destroy(config, text);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sections_keep_their_order_and_lines),
         cmocka_unit_test(comments_start_after_a_blank_or_a_number),
@@ -151,5 +143,5 @@ int main(void) {
         cmocka_unit_test(overrides_reach_the_net_and_named_layers),
         cmocka_unit_test(a_bad_override_changes_nothing),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

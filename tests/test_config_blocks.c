@@ -49,8 +49,7 @@ static void override(Config *config, const char *assignment) {
     assert_succeeds(config_override(config, assignment, &error), error);
 }
 
-static void parameters_take_arguments_or_defaults(void **state) {
-    (void)state;
+static void parameters_take_arguments_or_defaults(void **) {
     assert_expands("[pair] name=a width=8\n"
                    "[PAIR] Width=2 hidden=3 act=tanh\n"
                    "[Block pair] width=? hidden=4*$width\n"
@@ -62,8 +61,7 @@ static void parameters_take_arguments_or_defaults(void **state) {
                    "[conv] name=pair_1.up filters=3 activation=tanh\n[conv] filters=2\n");
 }
 
-static void a_block_of_one_section_takes_the_name_of_its_use(void **state) {
-    (void)state;
+static void a_block_of_one_section_takes_the_name_of_its_use(void **) {
     assert_expands(
         "[block head] n=classes\n[connected] output=$n\n[end]\n"
         "[block stage] n=1\n[head] repeat=$n n=5\n[end]\n"
@@ -72,8 +70,7 @@ static void a_block_of_one_section_takes_the_name_of_its_use(void **state) {
         "[connected] name=fc output=classes\n");
 }
 
-static void arithmetic_follows_the_usual_rules(void **state) {
-    (void)state;
+static void arithmetic_follows_the_usual_rules(void **) {
     const char *cases[][2] = {
         {"1+$x*2", "15"},
         {"(1 + $x) * 2", "16"},
@@ -105,8 +102,7 @@ static const char RESIDUAL[] = "[block unit] n=? stride=1\n"
                                "[end]\n"
                                "[unit] name=s repeat=2 n=4 first_stride=2\n";
 
-static void the_first_repeat_can_stride_and_project(void **state) {
-    (void)state;
+static void the_first_repeat_can_stride_and_project(void **) {
     assert_expands(RESIDUAL, "[conv] name=s.0.main filters=4 stride=2\n"
                              "[conv] name=s.0.down input=-2 filters=4\n"
                              "[shortcut] input=s.0.main from=s.0.down\n"
@@ -114,8 +110,7 @@ static void the_first_repeat_can_stride_and_project(void **state) {
                              "[shortcut] from=-2\n");
 }
 
-static void layers_repeat_too(void **state) {
-    (void)state;
+static void layers_repeat_too(void **) {
     assert_expands(
         "[avgpool] name=a\n[softmax]\n[conv] repeat=0\n"
         "[conv] name=c input=a repeat=3 size=1+2*$index if=$index!=1\n[route] layers=c,c.1,input\n",
@@ -123,16 +118,14 @@ static void layers_repeat_too(void **state) {
         "[route] layers=c.2,c.0,-5\n");
 }
 
-static void offsets_count_sections_and_indices_count_layers(void **state) {
-    (void)state;
+static void offsets_count_sections_and_indices_count_layers(void **) {
     assert_expands("[block two]\n[conv]\n[shortcut] from=-2\n[end]\n"
                    "[two]\n[two] repeat=2\n[route] layers=-1,-2,-3, 2,\n[lstm] layers=2\n",
                    "[conv]\n[shortcut] from=-2\n[conv]\n[shortcut] from=-2\n[conv]\n[shortcut] from=-2\n"
                    "[route] layers=-1,-5,-7,-4\n[lstm] layers=2\n");
 }
 
-static void a_reference_means_what_it_did_where_it_was_written(void **state) {
-    (void)state;
+static void a_reference_means_what_it_did_where_it_was_written(void **) {
     assert_expands("[block join] with=?\n[conv] name=x\n[route] layers=x,$with\n[end]\n"
                    "[block outer] far=?\n[conv] name=x\n[join] name=j with=$far,x,$input\n"
                    "[shortcut] from=j.x\n[end]\n"
@@ -141,28 +134,24 @@ static void a_reference_means_what_it_did_where_it_was_written(void **state) {
                    "[route] layers=o.j.x,x,y,o.x,z\n[shortcut] from=o.j.x\n");
 }
 
-static void a_block_may_use_itself_until_a_condition_ends_it(void **state) {
-    (void)state;
+static void a_block_may_use_itself_until_a_condition_ends_it(void **) {
     assert_expands("[block glass] depth=?\n[maxpool]\n[glass] if=$depth>1 depth=$depth-1\n[upsample]\n"
                    "[shortcut] from=$input\n[end]\n[glass] depth=2\n",
                    "[maxpool]\n[maxpool]\n[upsample]\n[shortcut] from=-3\n[upsample]\n[shortcut] from=-6\n");
 }
 
-static void a_use_hands_its_learning_rate_on(void **state) {
-    (void)state;
+static void a_use_hands_its_learning_rate_on(void **) {
     assert_expands(
         "[block two]\n[conv]\n[conv] learning_rate=2\n[end]\n[avgpool]\n[two] learning_rate=0\n[conv]\n",
         "[avgpool]\n[conv] learning_rate=0\n[conv] learning_rate=2\n[conv]\n");
 }
 
-static void only_attentions_mask_is_a_reference(void **state) {
-    (void)state;
+static void only_attentions_mask_is_a_reference(void **) {
     assert_expands("[block b]\n[conv] name=m\n[attention] mask=m\n[yolo] mask=0,1\n[end]\n[b] name=a\n",
                    "[conv] name=a.m\n[attention] mask=a.m\n[yolo] mask=0,1\n");
 }
 
-static void a_use_shares_layer_by_layer(void **state) {
-    (void)state;
+static void a_use_shares_layer_by_layer(void **) {
     assert_expands(
         "[block two]\n[conv] name=c\n[connected]\n[end]\n[two] name=a\n[two] name=b repeat=2 share=a\n",
         "[conv] name=a.c\n[connected]\n[conv] name=b.0.c share=a.c\n[connected] share=-2\n"
@@ -171,8 +160,7 @@ static void a_use_shares_layer_by_layer(void **state) {
                    "a.cfg:7: share= must name one earlier use of [two]");
 }
 
-static void overrides_reach_uses_repeats_layers_and_constants(void **state) {
-    (void)state;
+static void overrides_reach_uses_repeats_layers_and_constants(void **) {
     Config *config = parse("[constants] n=2\n[block wide] n=?\n[conv] filters=$n*$net.width\n[end]\n"
                            "[wide] name=w repeat=1 n=$n\n[softmax]\n");
     const char *assignments[] = {"w.0.size=3", "w.repeat=3", "w.1.n=5",      "constants.n=7",
@@ -200,8 +188,7 @@ static void overrides_reach_uses_repeats_layers_and_constants(void **state) {
     config_destroy(config);
 }
 
-static void places_name_each_use_and_the_line_in_the_block(void **state) {
-    (void)state;
+static void places_name_each_use_and_the_line_in_the_block(void **) {
     Config *config = parse("[block inner]\n[conv]\nsize=1\n[end]\n[block outer]\n[inner]\n[end]\n[outer]\n");
     Error error;
     error_set(&error, section_find(&config->sections[1], "size")->place, "no");
@@ -209,8 +196,7 @@ static void places_name_each_use_and_the_line_in_the_block(void **state) {
     config_destroy(config);
 }
 
-static void mistakes_are_refused_with_their_lines(void **state) {
-    (void)state;
+static void mistakes_are_refused_with_their_lines(void **) {
     const char *cases[][2] = {
         {"[block]\n[end]", "a.cfg:2: a block needs a name"},
         {"[block a]\n[conv]", "a.cfg:2: the block 'a' needs an [end]"},
@@ -251,8 +237,7 @@ static void mistakes_are_refused_with_their_lines(void **state) {
         assert_refused(cases[i][0], cases[i][1]);
 }
 
-static void runaway_expansion_is_refused(void **state) {
-    (void)state;
+static void runaway_expansion_is_refused(void **) {
     assert_refused("[block a]\n[a]\n[end]\n[a]", "nets/a.cfg:3: blocks are nested past the limit of 16");
     assert_refused("[conv] repeat=1e300 if=0", "past the limit of 20000 sections");
     assert_refused("[block a] n=9\n[a] if=$n n=$n-1 repeat=9\n[end]\n[a]",
@@ -264,14 +249,13 @@ static void runaway_expansion_is_refused(void **state) {
     free(long_key);
 }
 
-static void a_plain_cfg_is_left_as_it_is(void **state) {
-    (void)state;
+static void a_plain_cfg_is_left_as_it_is(void **) {
     Config *config = parse("[softmax] tree=$trees/a.tree\n");
     assert_string_equal(section_find(&config->sections[1], "tree")->value, "$trees/a.tree");
     config_destroy(config);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(parameters_take_arguments_or_defaults),
         cmocka_unit_test(a_block_of_one_section_takes_the_name_of_its_use),
@@ -290,5 +274,5 @@ int main(void) {
         cmocka_unit_test(runaway_expansion_is_refused),
         cmocka_unit_test(a_plain_cfg_is_left_as_it_is),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -14,7 +14,7 @@ static int below(Random *random, int count) {
 
 /* Lays the sizes out in a random order, at times with gaps, steps or backwards. Gives the floats it spans. */
 static int64_t scatter(View *view, Random *random, bool may_repeat) {
-    int order[MAX_VIEW_RANK] = {0};
+    int order[MAX_VIEW_RANK] = {};
     for (int axis = 0; axis < view->rank; axis++) {
         int other = below(random, 2) ? axis : below(random, axis + 1);
         order[axis] = order[other];
@@ -35,7 +35,7 @@ static int64_t scatter(View *view, Random *random, bool may_repeat) {
 }
 
 static float *numbered_floats(int64_t count, float sign) {
-    void *memory = NULL;
+    void *memory = nullptr;
     assert_int_equal(posix_memalign(&memory, 64, (size_t)count * sizeof(float)), 0);
     float *values = memory;
     for (int64_t i = 0; i < count; i++)
@@ -44,7 +44,7 @@ static float *numbered_floats(int64_t count, float sign) {
 }
 
 static void check(Device *device, Copy job, int64_t from_span, int64_t to_span) {
-    float *from = from_span ? numbered_floats(from_span, 1) : NULL;
+    float *from = from_span ? numbered_floats(from_span, 1) : nullptr;
     float *expected = numbered_floats(to_span, -1);
     float *to = numbered_floats(to_span, -1);
     for (int64_t i = 0, count = view_count(job.to_view); i < count; i++) {
@@ -69,7 +69,7 @@ static void check_random_views(Device *device) {
     static const int SIZES[] = {1, 2, 2, 3, 4, 5, 16, 19, 32, 70, 150, 4500};
     Random random = {1};
     for (int trial = 0; trial < 600; trial++) {
-        View view = {0};
+        View view = {};
         for (int tries = 1 + below(&random, 5); tries > 0; tries--) {
             int size = SIZES[below(&random, COUNT_OF(SIZES))];
             view = view_count(view) * size <= 24000 ? view_insert(view, 0, size) : view;
@@ -99,8 +99,7 @@ static void check_large_views(Device *device) {
         check(device, (Copy){.from_view = PAIRS[i][0], .to_view = PAIRS[i][1]}, 9600, SHEET + 9600);
 }
 
-static void every_instruction_set_copies_exactly(void **state) {
-    (void)state;
+static void every_instruction_set_copies_exactly(void **) {
     for (int index = 0; index < setup_count(); index++) {
         if (!is_last_of_its_set(index))
             continue;
@@ -111,7 +110,7 @@ static void every_instruction_set_copies_exactly(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {cmocka_unit_test(every_instruction_set_copies_exactly)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -15,7 +15,7 @@ typedef struct {
 } Machine;
 
 static const Machine machines[] = {
-    {"no cgroups", INFINITY, "", {{0}}},
+    {"no cgroups", INFINITY, "", {{}}},
     {"v2 without a quota", INFINITY, "0::/\n", {{"cpu.max", "max 100000\n"}}},
     {"v2 container", 1.5, "0::/\n", {{"cpu.max", "150000 100000\n"}}},
     {"v2 limited by a parent",
@@ -50,8 +50,7 @@ static void write_file(const Machine *machine, const char *folder, const char *n
     scratch_text(path, text);
 }
 
-static void the_tightest_quota_counts(void **state) {
-    (void)state;
+static void the_tightest_quota_counts(void **) {
     for (int i = 0; i < COUNT_OF(machines); i++) {
         const Machine *machine = &machines[i];
         write_file(machine, "proc/self", "cgroup", machine->groups);
@@ -64,8 +63,7 @@ static void the_tightest_quota_counts(void **state) {
     assert_true(isinf(cgroup_cpu_quota(scratch_path("no proc"))));
 }
 
-static void a_jobs_own_memory_limit_counts(void **state) {
-    (void)state;
+static void a_jobs_own_memory_limit_counts(void **) {
     scratch_text("v2/proc/self/cgroup", "0::/jobs/7\n");
     scratch_text("v2/sys/fs/cgroup/jobs/memory.max", "2000\n");
     scratch_text("v2/sys/fs/cgroup/jobs/7/memory.max", "max\n");
@@ -76,8 +74,7 @@ static void a_jobs_own_memory_limit_counts(void **state) {
     assert_true(cgroup_memory_limit(scratch_path("v1")) == 3000);
 }
 
-static void affinity_limits_the_cores(void **state) {
-    (void)state;
+static void affinity_limits_the_cores(void **) {
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
@@ -85,11 +82,11 @@ static void affinity_limits_the_cores(void **state) {
     assert_int_equal(usable_cores(), 1);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_tightest_quota_counts),
         cmocka_unit_test(a_jobs_own_memory_limit_counts),
         cmocka_unit_test(affinity_limits_the_cores),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -125,8 +125,7 @@ static void run_softmax(Side *side, const void *settings) {
     side->device->backend->softmax_backward(side->device, &job);
 }
 
-static void softmax_agrees(void **state) {
-    (void)state;
+static void softmax_agrees(void **) {
     static const struct {
         int samples, outer, length, step;
     } shapes[] = {{300, 300, 2, 1},  {7, 7, 10, 1},   {5, 15, 300, 1}, {3, 3, 1000, 1},
@@ -174,7 +173,7 @@ static void run_map(Side *side, const void *settings) {
         MapOperand *input = &job.inputs[index];
         input->data = operand_numbers(side, input->view, job.fold);
         bool has_slope = index == 0 || (job.formula >= MAP_ADD && has_slopes);
-        input->gradient = has_slope ? noise(side, floats_under(input->view)) : NULL;
+        input->gradient = has_slope ? noise(side, floats_under(input->view)) : nullptr;
         input->accumulate = job.accumulate;
     }
     job.output = noise(side, floats_under(job.view));
@@ -188,8 +187,7 @@ static View dense(int outer, int middle, int inner) {
     return view_of((Shape){3, {outer, middle, inner}});
 }
 
-static void every_formula_agrees(void **state) {
-    (void)state;
+static void every_formula_agrees(void **) {
     MapOperand each = {.view = dense(1, 3, 102)};
     for (int number = 0; number < MAP_ACTIVATION + ACTIVATION_COUNT; number++) {
         Map job = {MIN(number, MAP_ACTIVATION), {each, each, each}, .view = each.view, .p = 0.5F, .q = 1.5F};
@@ -198,8 +196,7 @@ static void every_formula_agrees(void **state) {
     }
 }
 
-static void folds_agree(void **state) {
-    (void)state;
+static void folds_agree(void **) {
     const View pairs[][2] = {
         {dense(1, 1, 70001), dense(1, 1, 1)}, {dense(1, 3, 20000), dense(1, 3, 1)},
         {dense(1, 9000, 3), dense(1, 1, 3)},  {dense(1, 700, 132), dense(1, 1, 132)},
@@ -217,8 +214,7 @@ static void folds_agree(void **state) {
     }
 }
 
-static void views_agree(void **state) {
-    (void)state;
+static void views_agree(void **) {
     View whole = dense(5, 130, 36), shifted = view_narrow(dense(5, 130, 40), 2, 1, 36, 1);
     View transposed = view_move(dense(5, 36, 130), 2, 1),
          spaced = view_narrow(dense(5, 130, 72), 2, 0, 36, 2);
@@ -255,8 +251,7 @@ static void run_on_odd_values(Side *side, const void *settings) {
                      &(Map){MAP_COPY, {{values, dense(1, 4, length)}}, noise(side, 4), dense(1, 4, 1), fold});
 }
 
-static void odd_values_agree(void **state) {
-    (void)state;
+static void odd_values_agree(void **) {
     static const int lengths[] = {5, 70, 9001};
     for (int number = 0; number < COUNT_OF(lengths); number++)
         expect_agreement("odd values", number, run_on_odd_values, &lengths[number]);
@@ -289,14 +284,13 @@ static void run_norm(Side *side, const void *settings) {
     job.statistics = scratch(side, bytes.statistics);
     backend->normalize(side->device, &job);
     job.output_gradient = noise(side, count);
-    job.input_gradient = given->passes_gradient_on ? noise(side, count) : NULL;
-    job.weight_gradient = given->learns ? noise(side, weights) : NULL;
-    job.bias_gradient = given->learns ? noise(side, weights) : NULL;
+    job.input_gradient = given->passes_gradient_on ? noise(side, count) : nullptr;
+    job.weight_gradient = given->learns ? noise(side, weights) : nullptr;
+    job.bias_gradient = given->learns ? noise(side, weights) : nullptr;
     backend->normalize_backward(side->device, &job);
 }
 
-static void norms_agree(void **state) {
-    (void)state;
+static void norms_agree(void **) {
     static const Normalize shapes[] = {
         {1, 70, 768, 1},
         {1, 900, 16, 1},
@@ -325,11 +319,11 @@ static void norms_agree(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(softmax_agrees),   cmocka_unit_test(every_formula_agrees),
         cmocka_unit_test(folds_agree),      cmocka_unit_test(views_agree),
         cmocka_unit_test(odd_values_agree), cmocka_unit_test(norms_agree),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

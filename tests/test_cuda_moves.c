@@ -37,7 +37,7 @@ static void *table(Run *run, const void *items, size_t bytes) {
 }
 
 static void *workspace(Run *run, size_t bytes) {
-    return bytes ? on_device(run, memset(allocate(bytes, 1), 0xff, bytes), bytes) : NULL;
+    return bytes ? on_device(run, memset(allocate(bytes, 1), 0xff, bytes), bytes) : nullptr;
 }
 
 static float *tensor(Run *run, float *values, int64_t count) {
@@ -82,7 +82,7 @@ static bool is_near(float found, float expected, float tolerance) {
 
 static void compare(Case *queue, int variants, float tolerance) {
     Error error;
-    Device *gpu = setup_open(cuda_setup()), *cpu = cpu_open(1, NULL, TYPE_F32, &error);
+    Device *gpu = setup_open(cuda_setup()), *cpu = cpu_open(1, nullptr, TYPE_F32, &error);
     assert_succeeds(cpu, error);
     for (int variant = 0; variant < variants; variant++) {
         Run reference = finished(cpu, queue, variant), tried = finished(gpu, queue, variant);
@@ -113,14 +113,13 @@ static void transpose(Run *run, int variant) {
     run->backend->copy(run->device, &job);
 }
 
-static void large_matrices_are_transposed(void **state) {
-    (void)state;
+static void large_matrices_are_transposed(void **) {
     compare(transpose, 3, 0);
 }
 
 /* ---- Random values ---- */
 
-static const uint64_t KEY = 0x9b1deb4d3b7d4badU;
+constexpr uint64_t KEY = 0x9b1deb4d3b7d4badU;
 
 /* A tail after the packs, an address that allows none, one draw for all, and nothing kept. */
 static void drop(Run *run, int variant) {
@@ -139,8 +138,7 @@ static void draw(Run *run, int variant) {
     run->backend->draw(run->device, &job);
 }
 
-static void random_values_are_those_of_the_cpu(void **state) {
-    (void)state;
+static void random_values_are_those_of_the_cpu(void **) {
     compare(drop, 4, 0);
     compare(draw, 2, 1e-5F);
 }
@@ -181,8 +179,7 @@ static void gather_and_scatter(Run *run, int variant) {
     run->backend->scatter(run->device, &job);
 }
 
-static void rows_are_gathered_and_scattered_exactly(void **state) {
-    (void)state;
+static void rows_are_gathered_and_scattered_exactly(void **) {
     compare(gather_and_scatter, COUNT_OF(GATHERS), 0);
 }
 
@@ -235,8 +232,7 @@ static void roi_align(Run *run, int variant) {
     run->backend->roi_align_backward(run->device, &job);
 }
 
-static void images_are_resampled_alike(void **state) {
-    (void)state;
+static void images_are_resampled_alike(void **) {
     compare(resize, 2, 1e-5F);
     compare(roi_align, COUNT_OF(ALIGNS), 1e-4F);
 }
@@ -271,8 +267,7 @@ static void assert_near_in_bf16(Values found, Values expected) {
     free(expected.items);
 }
 
-static void a_convolutions_result_is_resized_in_bf16(void **state) {
-    (void)state;
+static void a_convolutions_result_is_resized_in_bf16(void **) {
     Setup narrow = cuda_setup(), cpu = {cpu_instruction_sets()[0], 1, true};
     narrow.precision = TYPE_BF16;
     narrow.buffers_apart = true;
@@ -306,8 +301,7 @@ static void suppress(Run *run, int variant) {
     run->backend->suppress(run->device, &job);
 }
 
-static void the_same_boxes_are_kept(void **state) {
-    (void)state;
+static void the_same_boxes_are_kept(void **) {
     compare(suppress, COUNT_OF(SUPPRESSIONS), 0);
 }
 
@@ -345,8 +339,7 @@ static void sum_and_spread_runs(Run *run, int variant) {
     run->backend->spread_runs(run->device, &job);
 }
 
-static void running_sums_and_runs_are_exact(void **state) {
-    (void)state;
+static void running_sums_and_runs_are_exact(void **) {
     compare(scan, 2 * COUNT_OF(SCANS), 0);
     compare(sum_and_spread_runs, COUNT_OF(RUNS), 0);
 }
@@ -374,8 +367,7 @@ static void histogram(Run *run, int variant) {
     run->backend->histogram(run->device, &job);
 }
 
-static void values_are_counted_exactly(void **state) {
-    (void)state;
+static void values_are_counted_exactly(void **) {
     compare(histogram, COUNT_OF(HISTOGRAMS), 0);
 }
 
@@ -393,8 +385,7 @@ static void compress_and_decompress(Run *run, int variant) {
     run->backend->decompress(run->device, &job);
 }
 
-static void images_lose_the_same_detail(void **state) {
-    (void)state;
+static void images_lose_the_same_detail(void **) {
     compare(compress_and_decompress, 3, 0);
 }
 
@@ -434,13 +425,12 @@ static void response(Run *run, int variant) {
     run->backend->response(run->device, &job);
 }
 
-static void windows_of_frames_and_of_channels_agree(void **state) {
-    (void)state;
+static void windows_of_frames_and_of_channels_agree(void **) {
     compare(pool_frames, 2, 1e-5F);
     compare(response, 2, 1e-5F);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(large_matrices_are_transposed),
         cmocka_unit_test(random_values_are_those_of_the_cpu),
@@ -453,5 +443,5 @@ int main(void) {
         cmocka_unit_test(images_lose_the_same_detail),
         cmocka_unit_test(windows_of_frames_and_of_channels_agree),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -10,7 +10,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-static Setup cpu_setup(void) {
+static Setup cpu_setup() {
     return (Setup){cpu_instruction_sets()[0], 1, true};
 }
 
@@ -156,7 +156,7 @@ static void check_design(const Design *design, Setup setup) {
         trial_plan(trial, NET_PREDICT, design->batch - 1);
         for (int batch_index = 0; batch_index < 2; batch_index++) {
             feed(trial, batch_index);
-            net_forward(trial->net, &(Pass){0});
+            net_forward(trial->net, &(Pass){});
         }
     }
     compare_outputs(&trials[0], &trials[1], tolerance);
@@ -186,8 +186,7 @@ static const char TRAINED[] =
     "[conv] filters=16 size=3 pad=1 stride=2 batch_normalize=1 activation=tanh\n"
     "[dropout] probability=0.3\n[connected] output=4 activation=linear\n[softmax]\n";
 
-static bool fill_batch(void *trial, int64_t pass, Error *error) {
-    (void)error;
+static bool fill_batch(void *trial, int64_t pass, Error *) {
     feed(trial, (int)pass);
     return true;
 }
@@ -226,8 +225,7 @@ static void check_training(const char *keys, ElementType precision, double toler
     trial_close(&gpu);
 }
 
-static void training_follows_the_cpus_step_by_step(void **state) {
-    (void)state;
+static void training_follows_the_cpus_step_by_step(void **) {
     const char *const choices[] = {
         "optimizer=sgd learning_rate=0.1",
         "optimizer=sgd learning_rate=0.1 nesterov=1 subdivisions=4 clip_norm=1",
@@ -243,11 +241,11 @@ static void training_follows_the_cpus_step_by_step(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     struct CMUnitTest tests[1 + COUNT_OF(designs)] = {
         cmocka_unit_test(training_follows_the_cpus_step_by_step)};
     for (int index = 0; index < COUNT_OF(designs); index++)
         tests[1 + index] = (struct CMUnitTest){designs[index].name, passes_match_the_cpus,
                                                .initial_state = (void *)&designs[index]};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -16,8 +16,7 @@ static Device *device;
 static Behaviour behaviour;
 static int library_runs;
 
-static void run_library(void *plan, Stream stream, const Operand *operands) {
-    (void)stream;
+static void run_library(void *plan, Stream, const Operand *operands) {
     Product shape = *(Product *)plan;
     shape.alpha *= behaviour == ROUNDS ? 1.004F : behaviour == GIVES_NANS ? NAN : 1;
     shape.transpose_b = behaviour == TRANSPOSES;
@@ -39,13 +38,13 @@ static Product product_of(ElementType type, float alpha) {
     return (Product){ROWS, SIDE, SIDE, 1, SIDE, SIDE, SIDE, .type = type, .c_type = type, .alpha = alpha};
 }
 
-static void only_a_right_plan_agrees(void **state) {
-    (void)state;
+static void only_a_right_plan_agrees(void **) {
     device = setup_open(cuda_setup());
     for (ElementType type = TYPE_F32; type <= TYPE_BF16; type++)
         for (behaviour = RIGHT; behaviour < BEHAVIOURS; behaviour++) {
             Product shape = product_of(type, 1);
-            Operand operands[] = {{NULL, COUNT, type}, {NULL, SIDE * SIDE, type}, {NULL, COUNT, type, true}};
+            Operand operands[] = {
+                {nullptr, COUNT, type}, {nullptr, SIDE * SIDE, type}, {nullptr, COUNT, type, true}};
             assert_int_equal(plan_agrees(device, &mock, &shape, &shape, operands), behaviour <= ROUNDS);
         }
     device_close(device);
@@ -67,8 +66,7 @@ static float first_result(float alpha) {
     return c[0];
 }
 
-static void an_unproven_gpu_checks_once_and_falls_back(void **state) {
-    (void)state;
+static void an_unproven_gpu_checks_once_and_falls_back(void **) {
     device = setup_open(cuda_setup());
     unsetenv("NNC_CUDA_CHECK");
     GpuFacts unproven = *gpu_of(device)->facts;
@@ -91,25 +89,24 @@ static void an_unproven_gpu_checks_once_and_falls_back(void **state) {
 }
 
 /* A failure lasts, so this comes last. */
-static void a_demanded_check_fails_on_a_wrong_plan(void **state) {
-    (void)state;
+static void a_demanded_check_fails_on_a_wrong_plan(void **) {
     device = setup_open(cuda_setup());
     setenv("NNC_CUDA_CHECK", "1", 1);
     behaviour = TRANSPOSES;
     Product shape = product_of(TYPE_F32, 3);
     operate(device, &mock, &shape,
-            (Operand[]){{NULL, COUNT}, {NULL, SIDE * SIDE}, {NULL, COUNT, .is_result = true}});
+            (Operand[]){{nullptr, COUNT}, {nullptr, SIDE * SIDE}, {nullptr, COUNT, .is_result = true}});
     Error error;
     assert_false(device_wait(device, &error));
     assert_contains(error.message, "mock product differs");
     device_close(device);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_a_right_plan_agrees),
         cmocka_unit_test(an_unproven_gpu_checks_once_and_falls_back),
         cmocka_unit_test(a_demanded_check_fails_on_a_wrong_plan),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -75,7 +75,7 @@ static Outcome run_design(Design design, Setup setup) {
     for (char *blank = strchr(cfg, ' '); blank; blank = strchr(blank, ' '))
         *blank = '\n';
     Trial trial = trial_open(design.layers, cfg, 0, setup, 1);
-    Outcome outcome = {0};
+    Outcome outcome = {};
     Pass pass = {.scored = true, .loss_scale = 1};
     const NetMode modes[] = {NET_PREDICT, NET_TRAIN};
     for (int mode = 0; mode < COUNT_OF(modes); mode++) {
@@ -134,20 +134,18 @@ static void check_designs(const Design *designs, int count, ElementType precisio
     }
 }
 
-static bool has_libraries(void) {
+static bool has_libraries() {
     Device *device = setup_open(cuda_in(TYPE_BF16));
     bool has = device->precision == TYPE_BF16 && !strcasestr(device->name, "emulated");
     device_close(device);
     return has;
 }
 
-static void attention_agrees(void **state) {
-    (void)state;
+static void attention_agrees(void **) {
     check_designs(attention, COUNT_OF(attention), TYPE_F32);
 }
 
-static void attention_agrees_in_bf16(void **state) {
-    (void)state;
+static void attention_agrees_in_bf16(void **) {
     record_notices();
     check_designs(rounded_attention, COUNT_OF(rounded_attention), TYPE_BF16);
     if (has_libraries())
@@ -155,8 +153,7 @@ static void attention_agrees_in_bf16(void **state) {
 }
 
 /* Too long for cuDNN's backward to take the whole batch at once, and for the emulator. */
-static void long_attention_agrees(void **state) {
-    (void)state;
+static void long_attention_agrees(void **) {
     if (!has_libraries())
         skip();
     Design design = {4, "2304,8",
@@ -167,8 +164,7 @@ static void long_attention_agrees(void **state) {
     assert_null(strstr(recorded_notices(), "attention"));
 }
 
-static void attention_gives_the_same_bytes_again(void **state) {
-    (void)state;
+static void attention_gives_the_same_bytes_again(void **) {
     Design design = {has_libraries() ? 16 : 1, has_libraries() ? "520,8" : "70,8",
                      JOINED(128) "heads=2 key_heads=1 causal=1"};
     for (ElementType precision = TYPE_F32; precision <= TYPE_BF16; precision++) {
@@ -182,16 +178,15 @@ static void attention_gives_the_same_bytes_again(void **state) {
     }
 }
 
-static void cells_agree(void **state) {
-    (void)state;
+static void cells_agree(void **) {
     check_designs(cells, COUNT_OF(cells), TYPE_F32);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(attention_agrees),      cmocka_unit_test(attention_agrees_in_bf16),
         cmocka_unit_test(long_attention_agrees), cmocka_unit_test(attention_gives_the_same_bytes_again),
         cmocka_unit_test(cells_agree),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

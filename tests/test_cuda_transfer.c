@@ -181,7 +181,7 @@ static void expect_sums(const Draft *gpu, const Draft *cpu, int trial) {
     const Transfer *job = &gpu->job;
     int slots = job->sink.sums.slot_count;
     for (int64_t channel = job->sink_channel; channel < job->sink_channel + job->channels; channel++) {
-        double left[2] = {0}, size = 1;
+        double left[2] = {}, size = 1;
         for (int64_t at = channel; at < job->rows * job->sink.channels; at += job->sink.channels) {
             double centred = (cpu->partner ? cpu->partner : cpu->result)[at] - cpu->center[channel];
             double value = cpu->partner ? cpu->result[at] : centred;
@@ -207,8 +207,7 @@ static void expect_values(const Draft *gpu, const Draft *cpu, int trial) {
     }
 }
 
-static void transfers_match_the_cpus(void **state) {
-    (void)state;
+static void transfers_match_the_cpus(void **) {
     Device *devices[] = {setup_open(cuda_setup()), setup_open((Setup){"generic", 1})};
     for (int trial = 0; trial < TRIALS; trial++) {
         Draft drafts[2];
@@ -227,7 +226,7 @@ static void transfers_match_the_cpus(void **state) {
     device_close(devices[1]);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {cmocka_unit_test(transfers_match_the_cpus)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -11,7 +11,7 @@
 /* Writes a picture at each of the space-separated paths under `root`. */
 static void write_tree(const char *root, const char *paths) {
     char *list = format_text("%s", paths), *rest = list;
-    for (char *path = NULL; (path = strsep(&rest, " "));) {
+    for (char *path = nullptr; (path = strsep(&rest, " "));) {
         char *name = path_join(root, path);
         write_flat(name, 0);
         free(name);
@@ -21,7 +21,7 @@ static void write_tree(const char *root, const char *paths) {
 
 /* Such as "cat,dog|001||1": the classes, and then each split's labels. It closes the data set. */
 static void assert_holds(Dataset *dataset, const char *expected) {
-    char *text = NULL;
+    char *text = nullptr;
     size_t length = 0;
     FILE *stream = open_memstream(&text, &length);
     for (int i = 0; i < dataset->classes.count; i++)
@@ -37,8 +37,7 @@ static void assert_holds(Dataset *dataset, const char *expected) {
     dataset_close(dataset);
 }
 
-static void class_folders_are_read_as_they_come(void **state) {
-    (void)state;
+static void class_folders_are_read_as_they_come(void **) {
     static const char *const cases[][2] = {
         {"dog/a.jpg cat/b.PNG cat/deep/er/c.jpeg", "cat,dog|001||"},
         {"2/a.png 10/a.png B/a.png a/a.png", "10,2,B,a|0123||"},
@@ -64,8 +63,7 @@ static void class_folders_are_read_as_they_come(void **state) {
     }
 }
 
-static void whatever_is_left_out_is_mentioned(void **state) {
-    (void)state;
+static void whatever_is_left_out_is_mentioned(void **) {
     write_tree("untidy",
                "train/a/1.png train/a/2 train/b/1.png train/c/x.txt train/1.png test/1.png extra/1.png");
     assert_int_equal(symlink("..", scratch_path("untidy/train/a/inner/loop")), 0);
@@ -77,8 +75,7 @@ static void whatever_is_left_out_is_mentioned(void **state) {
         assert_contains(recorded_notices(), expected[i]);
 }
 
-static void doubtful_folders_are_refused(void **state) {
-    (void)state;
+static void doubtful_folders_are_refused(void **) {
     static const char *const cases[][2] = {
         {"train/cats/1.png train/dogs/1.png val/cat/1.png",
          "'cat' has no training images; did you mean 'cats'?"},
@@ -116,14 +113,13 @@ static void assert_last_picture(const Dataset *dataset, const void *pixels, size
     const Split *train = &dataset->splits[SPLIT_TRAIN];
     Image picture;
     Error error;
-    assert_succeeds(sample_read_picture(&train->samples[train->count - 1], (Size){0}, &picture, &error),
+    assert_succeeds(sample_read_picture(&train->samples[train->count - 1], (Size){}, &picture, &error),
                     error);
     assert_memory_equal(picture.pixels, pixels, bytes);
     image_free(&picture);
 }
 
-static void idx_files_are_read_in_every_spelling(void **state) {
-    (void)state;
+static void idx_files_are_read_in_every_spelling(void **) {
     write_gzip("mnist/MNIST/raw/train-images-idx3-ubyte.gz", IDX_IMAGES, sizeof IDX_IMAGES - 1);
     write_gzip("mnist/MNIST/raw/train-labels-idx1-ubyte", IDX_LABELS, sizeof IDX_LABELS - 1);
     scratch_bytes("mnist/MNIST/raw/t10k-images.idx3-ubyte", IDX_IMAGES, sizeof IDX_IMAGES - 1);
@@ -146,8 +142,7 @@ static void idx_files_are_read_in_every_spelling(void **state) {
     assert_dataset_refused("emnist", "different sets");
 }
 
-static void damaged_idx_files_are_refused(void **state) {
-    (void)state;
+static void damaged_idx_files_are_refused(void **) {
     const char *name = "damaged/train-images-idx3-ubyte.gz";
     scratch_text(name, "<html>Not found</html>");
     assert_dataset_refused("damaged", "not an IDX file");
@@ -161,10 +156,9 @@ static void damaged_idx_files_are_refused(void **state) {
     assert_dataset_refused("damaged", "a damaged one");
 }
 
-static void cifar_records_become_pictures(void **state) {
-    (void)state;
-    static uint8_t record[2 + 3 * 1024] = {
-        [0] = 19, [1] = 7, [2] = 'r', [3] = 'R', [2 + 1024] = 'g', [2 + 2048] = 'b'};
+static void cifar_records_become_pictures(void **) {
+    static uint8_t record[2 + 3 * 1024] = {[0] = 19,  [1] = 7,          [2] = 'r',
+                                           [3] = 'R', [2 + 1024] = 'g', [2 + 2048] = 'b'};
     const char *names[] = {"ten/bin/data_batch_1.bin", "ten/bin/data_batch_2.bin", "ten/bin/data_batch_3.bin",
                            "ten/bin/data_batch_4.bin", "ten/bin/test_batch.bin"};
     for (int i = 0; i < COUNT_OF(names); i++)
@@ -190,8 +184,7 @@ static void write_three_samples(const char *name) {
     write_array(name, "<f4", "(3, 1)", (float[]){1, 2, 3}, 3 * sizeof(float));
 }
 
-static void array_labels_come_in_several_forms(void **state) {
-    (void)state;
+static void array_labels_come_in_several_forms(void **) {
     write_three_samples("arrays/X_train.npy");
     assert_dataset_refused("arrays", "needs its labels in y_train.npy");
     write_three_samples("arrays/x_valid.npy");
@@ -214,8 +207,7 @@ static void array_labels_come_in_several_forms(void **state) {
     assert_dataset_refused("arrays", "holds uint8 pictures");
 }
 
-static void a_names_file_names_the_classes(void **state) {
-    (void)state;
+static void a_names_file_names_the_classes(void **) {
     write_three_samples("named/x.npy");
     write_array("named/y.npy", "|u1", "(3,)", "\1\0\1", 3);
     scratch_text("named/classes.txt", "\xef\xbb\xbfT-shirt/top \r\n\r\nAnkle boot");
@@ -239,8 +231,7 @@ static void assert_adopts(const char *name, char *const *names, const char *expe
     dataset_close(dataset);
 }
 
-static void labels_are_renumbered_to_match_a_model(void **state) {
-    (void)state;
+static void labels_are_renumbered_to_match_a_model(void **) {
     write_tree("subset", "cat/1.png dog/1.png");
     assert_adopts("subset", (char *[]){"dog", "ant", "cat"}, "dog,ant,cat|20||");
     assert_adopts("subset", (char *[]){"dogs", "ant", "cat"}, "'dog' is not among the model's 3 classes");
@@ -255,8 +246,8 @@ static void labels_are_renumbered_to_match_a_model(void **state) {
 static uint64_t hold_out(int seed, float share, const int expected[3]) {
     Dataset *dataset = open_scratch_dataset("uneven");
     dataset_hold_out(dataset, &(DataSettings){.seed = seed, .validation = share});
-    uint64_t masks[2] = {0};
-    int counts[3] = {0};
+    uint64_t masks[2] = {};
+    int counts[3] = {};
     for (int split = SPLIT_TRAIN; split <= SPLIT_VALIDATION; split++)
         for (int i = 0; i < dataset->splits[split].count; i++) {
             const Sample *sample = &dataset->splits[split].samples[i];
@@ -271,8 +262,7 @@ static uint64_t hold_out(int seed, float share, const int expected[3]) {
     return masks[SPLIT_VALIDATION];
 }
 
-static void the_held_out_split_is_stratified_and_seeded(void **state) {
-    (void)state;
+static void the_held_out_split_is_stratified_and_seeded(void **) {
     for (int i = 0; i < 51; i++) {
         char name[32];
         snprintf(name, sizeof name, "uneven/train/%d/%d.png", (i >= 40) + (i >= 50), i);
@@ -293,8 +283,7 @@ static uint64_t fingerprint(const char *name) {
     return value;
 }
 
-static void the_fingerprint_follows_the_data_not_its_place(void **state) {
-    (void)state;
+static void the_fingerprint_follows_the_data_not_its_place(void **) {
     write_tree("here", "a/1.png b/2.png");
     write_tree("far/away", "a/1.png b/2.png");
     write_tree("renamed", "a/1.png b/3.png");
@@ -317,23 +306,21 @@ static void assert_natural_shape(const char *name, const char *expected) {
     dataset_close(dataset);
 }
 
-static void the_natural_shape_is_the_typical_one(void **state) {
-    (void)state;
+static void the_natural_shape_is_the_typical_one(void **) {
     static uint8_t pixels[3 * 40 * 30];
-    write_pnm("sizes/a/1.pgm", &(Image){pixels, 8, 6, 1, {0}});
-    write_pnm("sizes/a/2.pgm", &(Image){pixels, 40, 30, 1, {0}});
-    write_pnm("sizes/b/1.pgm", &(Image){pixels, 2, 2, 1, {0}});
+    write_pnm("sizes/a/1.pgm", &(Image){pixels, 8, 6, 1, {}});
+    write_pnm("sizes/a/2.pgm", &(Image){pixels, 40, 30, 1, {}});
+    write_pnm("sizes/b/1.pgm", &(Image){pixels, 2, 2, 1, {}});
     scratch_text("sizes/b/broken.png", "");
     assert_natural_shape("sizes", "1x6x8");
-    write_pnm("sizes/b/1.pgm", &(Image){pixels, 2, 2, 3, {0}});
+    write_pnm("sizes/b/1.pgm", &(Image){pixels, 2, 2, 3, {}});
     assert_natural_shape("sizes", "3x6x8");
     write_array("keras/x.npy", "|u1", "(1, 30, 40, 3)", pixels, sizeof pixels);
     write_array("keras/y.npy", "|u1", "(1,)", pixels, 1);
     assert_natural_shape("keras", "3x30x40");
 }
 
-static void a_heading_in_the_names_file_does_not_pass_in_silence(void **state) {
-    (void)state;
+static void a_heading_in_the_names_file_does_not_pass_in_silence(void **) {
     write_array("headed/x.npy", "<f4", "(2, 1)", (float[]){0, 1}, sizeof(float[2]));
     write_array("headed/y.npy", "|u1", "(2,)", "\0\1", 2);
     scratch_text("headed/classes.txt", "label\ncat\ndog\n");
@@ -343,7 +330,7 @@ static void a_heading_in_the_names_file_does_not_pass_in_silence(void **state) {
                     "'dog' has no samples; the names file's first line, 'label', is class 0");
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(class_folders_are_read_as_they_come),
         cmocka_unit_test(whatever_is_left_out_is_mentioned),
@@ -359,5 +346,5 @@ int main(void) {
         cmocka_unit_test(the_natural_shape_is_the_typical_one),
         cmocka_unit_test(a_heading_in_the_names_file_does_not_pass_in_silence),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -5,7 +5,7 @@
 #include <math.h>
 
 enum { BATCH = 41, WIDTH = 1003, COUNT = BATCH * WIDTH };
-static const double DROPPED = 0.3;
+constexpr double DROPPED = 0.3;
 static const char CFG[] = "[net]\ninputs=1\n[connected]\noutput=1003\nactivation=linear\n"
                           "[dropout]\nprobability=0.3\n[softmax]\n";
 
@@ -43,8 +43,7 @@ static void expect_independent(const Trial *trial, const char *what, const bool 
     expect_share(trial, what, both, count, DROPPED * DROPPED);
 }
 
-static void masks_are_independent_and_follow_from_the_pass(void **state) {
-    (void)state;
+static void masks_are_independent_and_follow_from_the_pass(void **) {
     static bool first[COUNT];
     static bool other[COUNT];
     for (int i = 0; i < setup_count(); i++) {
@@ -66,15 +65,14 @@ static void masks_are_independent_and_follow_from_the_pass(void **state) {
     }
 }
 
-static void values_and_gradients_are_scaled_where_kept(void **state) {
-    (void)state;
+static void values_and_gradients_are_scaled_where_kept(void **) {
     static bool kept[COUNT];
     for (int i = 0; i < setup_count(); i++) {
         Trial trial = open_trial(setup_at(i), NET_TRAIN);
         Pass pass = {.scored = true, .seed = 3, .index = 1, .loss_scale = 1};
         draw_mask(&trial, &pass, kept);
         const float *output = net_output(trial.net);
-        double expected[WIDTH] = {0};
+        double expected[WIDTH] = {};
         for (int j = 0; j < COUNT; j++) {
             if (j % WIDTH > 0)
                 assert_float_equal(logf(output[j] / output[j - 1]), ((kept[j] - kept[j - 1]) / (1 - DROPPED)),
@@ -89,8 +87,7 @@ static void values_and_gradients_are_scaled_where_kept(void **state) {
     }
 }
 
-static void prediction_drops_nothing(void **state) {
-    (void)state;
+static void prediction_drops_nothing(void **) {
     Trial trial = open_trial(setup_at(setup_count() - 1), NET_PREDICT);
     net_forward(trial.net, &(Pass){.seed = 1});
     for (int i = 0; i < COUNT; i++)
@@ -98,8 +95,7 @@ static void prediction_drops_nothing(void **state) {
     trial_close(&trial);
 }
 
-static void entirety_is_one_draw_for_both_ways(void **state) {
-    (void)state;
+static void entirety_is_one_draw_for_both_ways(void **) {
     enum { PASSES = 300, VALUES = 3 * 37 };
     const char *cfg = "[net]\ninputs=37\n[dropout]\nprobability=0.3\nentirety=1\n";
     for (int i = 0; i < setup_count(); i++) {
@@ -125,12 +121,12 @@ static void entirety_is_one_draw_for_both_ways(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(masks_are_independent_and_follow_from_the_pass),
         cmocka_unit_test(values_and_gradients_are_scaled_where_kept),
         cmocka_unit_test(prediction_drops_nothing),
         cmocka_unit_test(entirety_is_one_draw_for_both_ways),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -36,7 +36,7 @@ static struct {
     int waits_left; /* before it fails */
 } watch;
 
-static size_t watched_free_bytes(void) {
+static size_t watched_free_bytes() {
     size_t left = watch.capacity;
     for (int i = 0; i < MAX_BLOCKS; i++)
         left -= watch.blocks[i].bytes;
@@ -53,9 +53,9 @@ static int block_of(const void *memory) {
 static void *watched_allocate(MemoryKind kind, size_t bytes) {
     size_t on_device = kind == MEMORY_DEVICE ? bytes : 0;
     if (on_device > watched_free_bytes())
-        return NULL;
+        return nullptr;
     watch.allocations++;
-    int block = block_of(NULL);
+    int block = block_of(nullptr);
     watch.blocks[block].bytes = on_device;
     return watch.blocks[block].memory = real->allocate(kind, bytes);
 }
@@ -94,12 +94,11 @@ static Device *open_gpu(size_t capacity) {
     return device;
 }
 
-static const size_t PLENTY = (size_t)1 << 30;
+constexpr size_t PLENTY = (size_t)1 << 30;
 
 /* ---- Runs ---- */
 
-static int write_data(void **state) {
-    (void)state;
+static int write_data(void **) {
     for (int i = 0; i < 22; i++) {
         Image picture = noise_image(6, 6, 3, (uint64_t)i);
         char *name = format_text("data/%d/%02d.ppm", i % 2, i);
@@ -110,7 +109,7 @@ static int write_data(void **state) {
     return 0;
 }
 
-static void do_nothing(void) {
+static void do_nothing() {
 }
 
 /* Without `resumed`, in a new folder. */
@@ -124,7 +123,7 @@ static Run *try_open(Device *device, const char *keys, const char *resumed) {
                           length_as_written(config->sections),
                           .data = scratch_path("data"),
                           .out = resumed ? resumed : scratch_path("run-%d", runs++),
-                          .resume = resumed != NULL,
+                          .resume = resumed != nullptr,
                           .device = device,
                           .before_writing = do_nothing};
     return run_open(&request, &error);
@@ -132,15 +131,11 @@ static Run *try_open(Device *device, const char *keys, const char *resumed) {
 
 static volatile sig_atomic_t stop;
 
-static void stop_when_due(void *last_step, const Run *run, const StepResult *result) {
-    (void)result;
+static void stop_when_due(void *last_step, const Run *run, const StepResult *) {
     stop = run->stepper.steps == *(int *)last_step;
 }
 
-static void ignore_review(void *context, const Run *run, const Evaluation *validation) {
-    (void)context;
-    (void)run;
-    (void)validation;
+static void ignore_review(void *, const Run *, const Evaluation *) {
 }
 
 /* To the end, if `last_step` is 0. */
@@ -151,7 +146,7 @@ static bool try_train(Run *run, int last_step) {
 }
 
 static Values saved_weights(const char *path) {
-    Device *cpu = cpu_open(1, NULL, TYPE_F32, &error);
+    Device *cpu = cpu_open(1, nullptr, TYPE_F32, &error);
     Model *model = model_load(path, cpu, &error);
     assert_succeeds(model, error);
     Values weights = values_copy(net_parameters(model->net)->values, net_parameters(model->net)->floats);
@@ -200,11 +195,11 @@ static void expect_outcome(Outcome actual, Outcome expected, float tolerance) {
 
 /* Returns whether the last model was the best. */
 static bool expect_the_cpus_outcome(const char *keys) {
-    Device *gpu = open_gpu(PLENTY), *cpu = cpu_open(1, NULL, TYPE_F32, &error);
+    Device *gpu = open_gpu(PLENTY), *cpu = cpu_open(1, nullptr, TYPE_F32, &error);
     char *streaming = format_text("%s cache_mib=0", keys);
-    Outcome expected = finish(try_open(cpu, keys, NULL));
-    Outcome resident = finish(try_open(gpu, keys, NULL));
-    Outcome streamed = finish(try_open(gpu, streaming, NULL));
+    Outcome expected = finish(try_open(cpu, keys, nullptr));
+    Outcome resident = finish(try_open(gpu, keys, nullptr));
+    Outcome streamed = finish(try_open(gpu, streaming, nullptr));
     assert_true(resident.was_resident && !streamed.was_resident && !expected.was_resident);
     expect_outcome(resident, expected, 1e-4F);
     expect_outcome(streamed, expected, 1e-4F);
@@ -216,15 +211,14 @@ static bool expect_the_cpus_outcome(const char *keys) {
 }
 
 /* In the first run, the best model has to wait for a later checkpoint. */
-static void resident_and_streamed_runs_end_like_the_cpus(void **state) {
-    (void)state;
+static void resident_and_streamed_runs_end_like_the_cpus(void **) {
     assert_false(expect_the_cpus_outcome(RECIPE " validation=.25 seed=3"));
     assert_true(expect_the_cpus_outcome(RECIPE " validation=0"));
 }
 
 /* The scores of the first validation batch. */
 static Values untrained_scores(Device *device) {
-    Run *run = try_open(device, RECIPE " validation=.25", NULL);
+    Run *run = try_open(device, RECIPE " validation=.25", nullptr);
     assert_succeeds(run, error);
     Evaluation evaluation;
     EvaluationSetup setup = {run->validation, &(Split){loader_split(run->validation)->samples, 4}, 4};
@@ -235,20 +229,18 @@ static Values untrained_scores(Device *device) {
     return scores;
 }
 
-static void resident_validation_averages_with_the_mirror_image(void **state) {
-    (void)state;
+static void resident_validation_averages_with_the_mirror_image(void **) {
     Values actual = untrained_scores(open_gpu(PLENTY));
-    Values expected = untrained_scores(cpu_open(1, NULL, TYPE_F32, &error));
+    Values expected = untrained_scores(cpu_open(1, nullptr, TYPE_F32, &error));
     expect_close(actual, expected, 1e-5F);
     free(actual.items);
     free(expected.items);
 }
 
-static void a_resumed_run_ends_the_same(void **state) {
-    (void)state;
+static void a_resumed_run_ends_the_same(void **) {
     Device *gpu = open_gpu(PLENTY);
-    Outcome expected = finish(try_open(gpu, RECIPE, NULL));
-    Run *run = try_open(gpu, RECIPE, NULL);
+    Outcome expected = finish(try_open(gpu, RECIPE, nullptr));
+    Run *run = try_open(gpu, RECIPE, nullptr);
     assert_succeeds(try_train(run, 4), error);
     assert_false(run_finished(run));
     char *folder = format_text("%s", run->folder.path);
@@ -263,7 +255,7 @@ static void a_resumed_run_ends_the_same(void **state) {
 static size_t bytes_for(int batch) {
     Device *gpu = open_gpu(PLENTY);
     char *keys = format_text("batch=%d max_batches=1 cache_mib=0", batch);
-    Run *run = try_open(gpu, keys, NULL);
+    Run *run = try_open(gpu, keys, nullptr);
     assert_succeeds(run, error);
     size_t bytes = PLENTY - watched_free_bytes();
     run_close(run);
@@ -274,18 +266,17 @@ static size_t bytes_for(int batch) {
 
 static int number_after(const char *key) {
     assert_contains(error.message, key);
-    return (int)strtol(strstr(error.message, key) + strlen(key), NULL, 10);
+    return (int)strtol(strstr(error.message, key) + strlen(key), nullptr, 10);
 }
 
 static Run *try_sizes(Device *gpu, int batch, int subdivisions) {
     char *keys = format_text("batch=%d subdivisions=%d max_batches=1", batch, subdivisions);
-    Run *run = try_open(gpu, keys, NULL);
+    Run *run = try_open(gpu, keys, nullptr);
     free(keys);
     return run;
 }
 
-static void a_refusal_names_sizes_that_work(void **state) {
-    (void)state;
+static void a_refusal_names_sizes_that_work(void **) {
     Device *gpu = open_gpu(bytes_for(1) * 8 / 7 + bytes_for(30) - bytes_for(1));
     assert_null(try_sizes(gpu, 60000, 1));
     assert_null(try_sizes(gpu, 600, 1));
@@ -302,11 +293,11 @@ static void a_refusal_names_sizes_that_work(void **state) {
     device_close(gpu);
 }
 
-static void prediction_takes_a_batch_that_fits(void **state) {
-    (void)state;
+static void prediction_takes_a_batch_that_fits(void **) {
     Device *gpu = open_gpu(bytes_for(8));
     Dataset *dataset = open_scratch_dataset("data");
-    Model *model = model_start(config_parse("[net]\n" NET, "test.cfg", &error), dataset, NULL, gpu, &error);
+    Model *model =
+        model_start(config_parse("[net]\n" NET, "test.cfg", &error), dataset, nullptr, gpu, &error);
     assert_succeeds(model, error);
     assert_int_equal(room_for_prediction(model->net, gpu, 2), 2);
     int batch = room_for_prediction(model->net, gpu, 1 << 20);
@@ -325,12 +316,11 @@ static void expect_no_garbage(const char *path) {
 }
 
 /* It fails at each wait in turn, until the run gets through. */
-static void a_failing_gpu_leaves_only_good_models(void **state) {
-    (void)state;
+static void a_failing_gpu_leaves_only_good_models(void **) {
     int waits = 0;
     for (bool trained = false; !trained; waits++) {
         Device *gpu = open_gpu(PLENTY);
-        Run *run = try_open(gpu, "batch=10 epochs=2 ema_alpha=.5", NULL);
+        Run *run = try_open(gpu, "batch=10 epochs=2 ema_alpha=.5", nullptr);
         watch.waits_left = waits;
         trained = try_train(run, 0);
         if (!trained)
@@ -345,7 +335,7 @@ static void a_failing_gpu_leaves_only_good_models(void **state) {
     assert_true(waits > 10);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(resident_and_streamed_runs_end_like_the_cpus),
         cmocka_unit_test(resident_validation_averages_with_the_mirror_image),
@@ -354,5 +344,5 @@ int main(void) {
         cmocka_unit_test(prediction_takes_a_batch_that_fits),
         cmocka_unit_test(a_failing_gpu_leaves_only_good_models),
     };
-    return cmocka_run_group_tests(tests, write_data, NULL);
+    return cmocka_run_group_tests(tests, write_data, nullptr);
 }

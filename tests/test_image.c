@@ -16,10 +16,10 @@ static Image load(const char *path, Size enough) {
 }
 
 static void assert_loads_as(const char *path, const Image *expected) {
-    Image image = load(path, (Size){0}), header;
+    Image image = load(path, (Size){}), header;
     Error error;
     assert_succeeds(image_probe(&header, path, &error), error);
-    for (const Image *read = &image; read; read = read == &image ? &header : NULL) {
+    for (const Image *read = &image; read; read = read == &image ? &header : nullptr) {
         assert_int_equal(read->width, expected->width);
         assert_int_equal(read->height, expected->height);
         assert_int_equal(read->channels, expected->channels);
@@ -31,7 +31,7 @@ static void assert_loads_as(const char *path, const Image *expected) {
 static void assert_refused(const char *path, const char *reason) {
     Image image;
     Error error;
-    if (image_load(&image, path, (Size){0}, &error))
+    if (image_load(&image, path, (Size){}, &error))
         FAIL_TEST("%s was accepted", path);
     assert_contains(error.message, path);
     assert_contains(error.message, reason);
@@ -56,7 +56,7 @@ static void write_tiff(const char *path, const Image *image, int orientation) {
 static const char *write_format(const char *format, const Image *image) {
     const char *path = scratch_path("%s.jpg", format);
     int width = image->width, height = image->height, channels = image->channels;
-    uint8_t *webp = NULL;
+    uint8_t *webp = nullptr;
     if (strcmp(format, "png") == 0)
         stbi_write_png(path, width, height, channels, image->pixels, 0);
     else if (strcmp(format, "bmp") == 0)
@@ -75,8 +75,7 @@ static const char *write_format(const char *format, const Image *image) {
     return path;
 }
 
-static void lossless_formats_give_their_bytes_back(void **state) {
-    (void)state;
+static void lossless_formats_give_their_bytes_back(void **) {
     const char *formats[] = {"png", "tiff", "ppm", "bmp", "webp"};
     Image colour = noise_image(13, 7, 3, 1), grey = noise_image(13, 7, 1, 2);
     for (int i = 0; i < COUNT_OF(formats); i++) {
@@ -88,10 +87,9 @@ static void lossless_formats_give_their_bytes_back(void **state) {
     image_free(&grey);
 }
 
-static void alpha_is_dropped_and_the_colour_kept(void **state) {
-    (void)state;
-    Image rgba = {(uint8_t[]){10, 20, 30, 0, 200, 100, 50, 128}, 2, 1, 4, {0}};
-    Image rgb = {(uint8_t[]){10, 20, 30, 200, 100, 50}, 2, 1, 3, {0}};
+static void alpha_is_dropped_and_the_colour_kept(void **) {
+    Image rgba = {(uint8_t[]){10, 20, 30, 0, 200, 100, 50, 128}, 2, 1, 4, {}};
+    Image rgb = {(uint8_t[]){10, 20, 30, 200, 100, 50}, 2, 1, 3, {}};
     assert_loads_as(write_format("png", &rgba), &rgb);
     assert_loads_as(write_format("tiff", &rgba), &rgb);
     /* One pixel of palette entry 0, which an extension declares transparent. */
@@ -101,27 +99,24 @@ static void alpha_is_dropped_and_the_colour_kept(void **state) {
     assert_loads_as(scratch_bytes("clear.gif", gif, sizeof gif - 1), &rgb);
 }
 
-static void all_eight_orientations_come_upright(void **state) {
-    (void)state;
+static void all_eight_orientations_come_upright(void **) {
     static uint8_t upright[8][6] = {{1, 2, 3, 4, 5, 6}, {3, 2, 1, 6, 5, 4}, {6, 5, 4, 3, 2, 1},
                                     {4, 5, 6, 1, 2, 3}, {1, 4, 2, 5, 3, 6}, {4, 1, 5, 2, 6, 3},
                                     {6, 3, 5, 2, 4, 1}, {3, 6, 2, 5, 1, 4}};
     for (int i = 0; i < 8; i++) {
-        write_tiff(scratch_path("turned.tif"), &(Image){upright[0], 3, 2, 1, {0}}, i + 1);
+        write_tiff(scratch_path("turned.tif"), &(Image){upright[0], 3, 2, 1, {}}, i + 1);
         assert_loads_as(scratch_path("turned.tif"),
-                        &(Image){upright[i], i < 4 ? 3 : 2, i < 4 ? 2 : 3, 1, {0}});
+                        &(Image){upright[i], i < 4 ? 3 : 2, i < 4 ? 2 : 3, 1, {}});
     }
 }
 
-static void a_pgm_is_scaled_by_its_own_maximum(void **state) {
-    (void)state;
+static void a_pgm_is_scaled_by_its_own_maximum(void **) {
     static const char pgm[] = "P5 # twelve bits\n3 1\n4095\n\x00\x00\x08\x00\x0f\xff";
     assert_loads_as(scratch_bytes("deep.pgm", pgm, sizeof pgm - 1),
-                    &(Image){(uint8_t[]){0, 128, 255}, 3, 1, 1, {0}});
+                    &(Image){(uint8_t[]){0, 128, 255}, 3, 1, 1, {}});
 }
 
-static void a_large_jpeg_is_reduced_but_stays_large_enough(void **state) {
-    (void)state;
+static void a_large_jpeg_is_reduced_but_stays_large_enough(void **) {
     Image picture = noise_image(401, 200, 3, 3);
     const char *path = write_format("jpeg", &picture);
     const int cases[][2] = {{0, 401}, {100, 401}, {64, 201}, {32, 101}, {4, 51}};
@@ -134,8 +129,7 @@ static void a_large_jpeg_is_reduced_but_stays_large_enough(void **state) {
     image_free(&picture);
 }
 
-static void a_file_cut_short_anywhere_is_refused(void **state) {
-    (void)state;
+static void a_file_cut_short_anywhere_is_refused(void **) {
     const char *formats[] = {"jpeg", "png", "tiff", "ppm", "bmp", "webp"};
     Image picture = noise_image(12, 9, 3, 4);
     for (int i = 0; i < COUNT_OF(formats); i++) {
@@ -149,8 +143,7 @@ static void a_file_cut_short_anywhere_is_refused(void **state) {
     image_free(&picture);
 }
 
-static void what_is_no_image_is_refused_by_name(void **state) {
-    (void)state;
+static void what_is_no_image_is_refused_by_name(void **) {
     assert_refused(scratch_text("empty.png", ""), "empty");
     assert_refused(scratch_text("page.png", "\n<!DOCTYPE html>"), "HTML");
     assert_refused(scratch_text("vast.ppm", "P6 20000 20000 255\n"), "20000x20000");
@@ -166,7 +159,7 @@ static void assert_matches_expected(const char *path) {
     const char *name = strrchr(path, '/') + 1;
     char *expected_path =
         format_text("%s/%.*s.ppm", shared_path("inputs/expected"), (int)(strrchr(name, '.') - name), name);
-    Image image = load(path, (Size){0}), expected = load(expected_path, (Size){0});
+    Image image = load(path, (Size){}), expected = load(expected_path, (Size){});
     Error error;
     assert_succeeds(image_convert_channels(&image, 3, &error), error);
     if (image.width != expected.width || image.height != expected.height)
@@ -179,16 +172,15 @@ static void assert_matches_expected(const char *path) {
     }
     bool lossy = (strcasestr(name, ".jp") && !strstr(name, "png_named")) || strstr(name, "jpeg_") ||
                  strstr(name, "lossy");
-    if (worst > (lossy ? 8 : strstr(name, "16") != NULL) || total > image_bytes(&image))
+    if (worst > (lossy ? 8 : strstr(name, "16") != nullptr) || total > image_bytes(&image))
         FAIL_TEST("%s is off by up to %d, and by %zu in all", name, worst, total);
     image_free(&image);
     image_free(&expected);
     free(expected_path);
 }
 
-static void awkward_shared_images_match(void **state) {
-    (void)state;
-    Names paths = {0};
+static void awkward_shared_images_match(void **) {
+    Names paths = {};
     Error error;
     assert_succeeds(folder_find_images(shared_path("inputs/images"), &paths, &error), error);
     assert_int_equal(paths.count, 60);
@@ -197,8 +189,7 @@ static void awkward_shared_images_match(void **state) {
     names_free(&paths);
 }
 
-static void broken_shared_images_are_refused(void **state) {
-    (void)state;
+static void broken_shared_images_are_refused(void **) {
     static const char *const cases[][2] = {
         {"truncated.jpg", "is truncated"},
         {"truncated_progressive.jpg", "is truncated"},
@@ -226,7 +217,7 @@ static void broken_shared_images_are_refused(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lossless_formats_give_their_bytes_back),
         cmocka_unit_test(alpha_is_dropped_and_the_colour_kept),
@@ -238,5 +229,5 @@ int main(void) {
         cmocka_unit_test(awkward_shared_images_match),
         cmocka_unit_test(broken_shared_images_are_refused),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

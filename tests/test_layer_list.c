@@ -80,15 +80,15 @@ extern const LayerType connected_layer, convolutional_layer, shortcut_layer;
 
 const LayerType *layer_type_find(const Section *section, Error *error) {
     static const LayerType sugar = {
-        "sugar", NULL, "", options, plain_finish_options, sizeof(Keys), .setup = set_up_sugar};
+        "sugar", nullptr, "", options, plain_finish_options, sizeof(Keys), .setup = set_up_sugar};
     static const LayerType view = {
-        "view", NULL, "", options, plain_finish_options, sizeof(Keys), .setup = set_up_view};
+        "view", nullptr, "", options, plain_finish_options, sizeof(Keys), .setup = set_up_view};
     static const LayerType fit = {
         "fit",
-        NULL,
+        nullptr,
         "",
         options,
-        NULL,
+        nullptr,
         sizeof(Keys),
         .is_loss = true,
         .backward_needs_inputs = true,
@@ -103,7 +103,7 @@ const LayerType *layer_type_find(const Section *section, Error *error) {
         if (strcmp(types[i]->name, section->type) == 0)
             return types[i];
     error_set(error, section->place, "unknown type");
-    return NULL;
+    return nullptr;
 }
 
 static const char CFG[] =
@@ -125,21 +125,20 @@ static struct {
 } rig;
 
 static bool open_net(const char *cfg) {
-    rig.device = cpu_open(1, NULL, TYPE_F32, &rig.error);
+    rig.device = cpu_open(1, nullptr, TYPE_F32, &rig.error);
     rig.config = config_parse(cfg, "a.cfg", &rig.error);
     rig.net = net_create(rig.config, rig.device, &rig.error);
     return rig.net && net_allocate(rig.net, &rig.error);
 }
 
-static int close_net(void **state) {
-    (void)state;
+static int close_net(void **) {
     net_destroy(rig.net);
     config_destroy(rig.config);
     device_close(rig.device);
     return 0;
 }
 
-static double total_loss(void) {
+static double total_loss() {
     net_forward(rig.net, &(Pass){.scored = true});
     double total = 0;
     for (int i = 0; i < net_output_count(rig.net); i++) {
@@ -164,8 +163,7 @@ static void expect_slopes(const char *name, float *values, const float *gradient
     }
 }
 
-static void gradients_are_the_slopes(void **state) {
-    (void)state;
+static void gradients_are_the_slopes(void **) {
     assert_succeeds(open_net(CFG) && net_plan(rig.net, NET_GRADIENTS, 3, &rig.error), rig.error);
     net_initialize(rig.net, 1);
     assert_int_equal(net_output_count(rig.net), 2);
@@ -188,8 +186,7 @@ static void gradients_are_the_slopes(void **state) {
             expect_slopes(each->name, all->values + each->offset, all->gradients + each->offset, each->count);
 }
 
-static void parts_go_by_the_users_cfg(void **state) {
-    (void)state;
+static void parts_go_by_the_users_cfg(void **) {
     assert_succeeds(open_net(CFG), rig.error);
     assert_int_equal(net_layer_count(rig.net), 15);
     assert_int_equal(net_layer_report(rig.net, 9).parameters, 7 * 4 + 5 * 6);
@@ -202,18 +199,17 @@ static void parts_go_by_the_users_cfg(void **state) {
     assert_true(first[6].layer == 12 && first[6].rate == 2);
 }
 
-static void an_error_in_a_part_points_at_the_users_line(void **state) {
-    (void)state;
+static void an_error_in_a_part_points_at_the_users_line(void **) {
     assert_false(open_net("[net]\ninputs=3\n[sugar]\nfrom=input\noutput=0\n"));
     assert_contains(rig.error.message, "a.cfg:5: output must be");
     assert_contains(rig.error.message, "inside this [sugar]");
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(gradients_are_the_slopes, close_net),
         cmocka_unit_test_teardown(parts_go_by_the_users_cfg, close_net),
         cmocka_unit_test_teardown(an_error_in_a_part_points_at_the_users_line, close_net),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -19,7 +19,7 @@ typedef struct {
 
 typedef enum { TRAIN, VALIDATE, EVALUATE } Purpose;
 
-/* The loader is NULL if it was refused. */
+/* The loader is null if it was refused. */
 static Rig rig_open(const char *name, Shape shape, const char *keys, Purpose purpose, int threads) {
     Rig rig = {.dataset = open_scratch_dataset(name), .values = (int)shape_count(shape)};
     rig.pool = pool_create(threads, &rig.error);
@@ -77,14 +77,13 @@ static void assert_rows_are_their_samples(const Rig *rig) {
     }
 }
 
-static void every_epoch_is_a_fresh_permutation(void **state) {
-    (void)state;
+static void every_epoch_is_a_fresh_permutation(void **) {
     write_counting_set("counting", 20, 0);
     Rig rig = rig_open("counting", image_shape(1, 1, 2, 2), "", TRAIN, 2);
     fill(&rig, 0, 60);
     assert_int_equal(rig.batch.count, 60);
     assert_rows_are_their_samples(&rig);
-    int seen[3] = {0};
+    int seen[3] = {};
     for (int row = 0; row < 60; row++)
         seen[row / 20] |= 1 << rig.batch.samples[row];
     assert_memory_equal(seen, ((int[]){0xfffff, 0xfffff, 0xfffff}), sizeof seen);
@@ -97,7 +96,7 @@ static void every_epoch_is_a_fresh_permutation(void **state) {
     rig_close(&rig);
 }
 
-static void write_noise_set(void) {
+static void write_noise_set() {
     for (int i = 0; i < 12; i++) {
         Image picture = noise_image(5 + 7 * i, 60 - 4 * i, i % 3 ? 3 : 1, (uint64_t)i);
         char *name = format_text("noise/%d/%02d.ppm", i % 2, i);
@@ -107,8 +106,7 @@ static void write_noise_set(void) {
     }
 }
 
-static void bytes_depend_on_seed_and_position_alone(void **state) {
-    (void)state;
+static void bytes_depend_on_seed_and_position_alone(void **) {
     write_noise_set();
     scratch_text("noise/1/broken.png", "");
     const char *recipes[] = {"min_crop=8 max_crop=14 aspect=.75 angle=20 hue=.1 saturation=1.5 exposure=1.5 "
@@ -133,8 +131,7 @@ static void bytes_depend_on_seed_and_position_alone(void **state) {
     remove(scratch_path("noise/1/broken.png"));
 }
 
-static void evaluation_gives_what_prediction_gives(void **state) {
-    (void)state;
+static void evaluation_gives_what_prediction_gives(void **) {
     write_noise_set();
     const char *keys = "mean=.4,.5,.6 std=.2 flip=1 shift=2";
     Preprocessing preprocessing = preprocessing_of(keys, image_shape(1, 3, 8, 8));
@@ -152,8 +149,7 @@ static void evaluation_gives_what_prediction_gives(void **state) {
     rig_close(&rig);
 }
 
-static void a_cached_picture_is_not_read_again(void **state) {
-    (void)state;
+static void a_cached_picture_is_not_read_again(void **) {
     for (int cached = 0; cached < 2; cached++) {
         write_counting_set("vanishing", 4, 0);
         Rig rig = rig_open("vanishing", image_shape(1, 1, 2, 2), cached ? "" : "cache_mib=0", EVALUATE, 1);
@@ -164,8 +160,7 @@ static void a_cached_picture_is_not_read_again(void **state) {
     }
 }
 
-static void training_replaces_an_unreadable_sample_and_says_so_once(void **state) {
-    (void)state;
+static void training_replaces_an_unreadable_sample_and_says_so_once(void **) {
     write_counting_set("one_bad", 10, 1 << 3);
     Rig rig = rig_open("one_bad", image_shape(1, 1, 2, 2), "", TRAIN, 2);
     record_notices();
@@ -179,8 +174,7 @@ static void training_replaces_an_unreadable_sample_and_says_so_once(void **state
     rig_close(&rig);
 }
 
-static void many_unreadable_samples_stop_training(void **state) {
-    (void)state;
+static void many_unreadable_samples_stop_training(void **) {
     const uint64_t masks[] = {0xf, UINT64_MAX};
     for (int i = 0; i < COUNT_OF(masks); i++) {
         write_counting_set("many_bad", 10, masks[i]);
@@ -191,8 +185,7 @@ static void many_unreadable_samples_stop_training(void **state) {
     }
 }
 
-static void evaluation_never_passes_over_a_sample_in_silence(void **state) {
-    (void)state;
+static void evaluation_never_passes_over_a_sample_in_silence(void **) {
     write_counting_set("two_bad", 6, 1 << 1 | 1 << 2);
     Rig rig = rig_open("two_bad", image_shape(1, 1, 2, 2), "", EVALUATE, 2);
     assert_false(try_fill(&rig, 0, 5));
@@ -245,8 +238,7 @@ static bool is_moved_grid(const float *values, int channels, bool reflect, int m
     return true;
 }
 
-static void flip_and_shift_give_every_move_and_nothing_else(void **state) {
-    (void)state;
+static void flip_and_shift_give_every_move_and_nothing_else(void **) {
     for (int trial = 0; trial < 6; trial++) {
         int channels = 1 + trial / 2, seen = 0;
         Rig rig = fill_from_grid(channels, trial % 2 ? "flip=1 shift=1 reflect=1" : "flip=1 shift=1");
@@ -261,8 +253,7 @@ static void flip_and_shift_give_every_move_and_nothing_else(void **state) {
     }
 }
 
-static void a_sample_is_mirrored_in_every_other_epoch(void **state) {
-    (void)state;
+static void a_sample_is_mirrored_in_every_other_epoch(void **) {
     Rig rig = fill_from_grid(1, "flip=1");
     for (int first = 0; first + 4 <= MAX_ROWS; first += 2) { /* two epochs of the two samples */
         int mirrored = 0;
@@ -273,8 +264,7 @@ static void a_sample_is_mirrored_in_every_other_epoch(void **state) {
     rig_close(&rig);
 }
 
-static void cutout_zeroes_a_square_that_may_hang_over_an_edge(void **state) {
-    (void)state;
+static void cutout_zeroes_a_square_that_may_hang_over_an_edge(void **) {
     Rig rig = fill_from_grid(1, "cutout=3");
     int areas = 0;
     for (int row = 0; row < MAX_ROWS; row++) {
@@ -289,8 +279,7 @@ static void cutout_zeroes_a_square_that_may_hang_over_an_edge(void **state) {
     rig_close(&rig);
 }
 
-static void mixup_blends_inputs_and_targets_alike(void **state) {
-    (void)state;
+static void mixup_blends_inputs_and_targets_alike(void **) {
     write_array("mix/x.npy", "<f4", "(2, 1)", (float[]){0, 1}, sizeof(float[2]));
     write_array("mix/y.npy", "|u1", "(2,)", "\0\1", 2);
     Rig rig = rig_open("mix", (Shape){2, {1, 1}, false}, "mixup=1", TRAIN, 1);
@@ -309,7 +298,7 @@ static void mixup_blends_inputs_and_targets_alike(void **state) {
 }
 
 /* Red counts columns and green rows, so a crop's corners tell where it was taken and at what scale. */
-static void write_ramp_set(void) {
+static void write_ramp_set() {
     Image ramp = noise_image(128, 64, 3, 0);
     for (size_t i = 0; i < image_bytes(&ramp); i++)
         ramp.pixels[i] = (uint8_t)(i % 3 == 0 ? i / 3 % 128 * 2 : i % 3 == 1 ? i / 3 / 128 * 2 : 255);
@@ -318,14 +307,13 @@ static void write_ramp_set(void) {
     image_free(&ramp);
 }
 
-static void crops_span_their_sizes_and_stay_inside_the_picture(void **state) {
-    (void)state;
+static void crops_span_their_sizes_and_stay_inside_the_picture(void **) {
     write_ramp_set();
     Rig rig = rig_open("ramp", image_shape(1, 3, 8, 8), "max_crop=16", TRAIN, 1);
     fill(&rig, 0, MAX_ROWS);
     float least = INFINITY, most = 0, leftmost = 1, rightmost = 0;
     for (int row = 0; row < MAX_ROWS; row++) {
-        const float(*pixels)[8][3] = (const void *)row_of(&rig, row);
+        const float (*pixels)[8][3] = (const void *)row_of(&rig, row);
         float across = pixels[1][6][0] - pixels[1][1][0], down = pixels[6][1][1] - pixels[1][1][1];
         assert_float_equal(across, down, 0.012);
         assert_true(pixels[0][0][2] == 1 && pixels[7][7][2] == 1);
@@ -349,17 +337,15 @@ static void assert_described(const char *keys, int channels, const char *expecte
     free(text);
 }
 
-static void the_description_says_what_takes_effect(void **state) {
-    (void)state;
+static void the_description_says_what_takes_effect(void **) {
     assert_described("", 3, "none");
     assert_described("max_crop=12 saturation=.5 flip=1", 3,
                      "crop from a short side of 8 to 12 px, saturation x0.50 to 2.00, flip");
     assert_described("hue=.1 saturation=2 shift=2", 1, "shift up to 2 px");
 }
 
-static void impossible_requests_are_refused(void **state) {
-    (void)state;
-    write_array("floats/x.npy", "<f4", "(2, 2, 2)", (float[8]){0}, sizeof(float[8]));
+static void impossible_requests_are_refused(void **) {
+    write_array("floats/x.npy", "<f4", "(2, 2, 2)", (float[8]){}, sizeof(float[8]));
     write_array("floats/y.npy", "|u1", "(2,)", "\0\1", 2);
     write_flat("lonely/cat/1.png", 0);
     static const char *const cases[][3] = {
@@ -376,8 +362,7 @@ static void impossible_requests_are_refused(void **state) {
     }
 }
 
-static void validation_needs_a_readable_sample(void **state) {
-    (void)state;
+static void validation_needs_a_readable_sample(void **) {
     write_counting_set("all_bad", 4, 0xf);
     Rig rig = rig_open("all_bad", image_shape(1, 1, 2, 2), "", VALIDATE, 2);
     assert_false(try_fill(&rig, 0, 4));
@@ -385,8 +370,7 @@ static void validation_needs_a_readable_sample(void **state) {
     rig_close(&rig);
 }
 
-static void aspect_distorts_both_ways_and_leaves_no_bars(void **state) {
-    (void)state;
+static void aspect_distorts_both_ways_and_leaves_no_bars(void **) {
     write_ramp_set();
     static const char *const recipes[] = {"aspect=3", "aspect=3 max_crop=8"};
     for (int i = 0; i < COUNT_OF(recipes); i++) {
@@ -394,7 +378,7 @@ static void aspect_distorts_both_ways_and_leaves_no_bars(void **state) {
         fill(&rig, 0, MAX_ROWS);
         float least = INFINITY, most = 0;
         for (int row = 0; row < MAX_ROWS; row++) {
-            const float(*pixels)[8][3] = (const void *)row_of(&rig, row);
+            const float (*pixels)[8][3] = (const void *)row_of(&rig, row);
             assert_true(pixels[0][0][2] == 1 && pixels[7][7][2] == 1);
             float ratio = (pixels[1][6][0] - pixels[1][1][0]) / (pixels[6][1][1] - pixels[1][1][1]);
             least = fminf(least, ratio), most = fmaxf(most, ratio);
@@ -405,8 +389,7 @@ static void aspect_distorts_both_ways_and_leaves_no_bars(void **state) {
     }
 }
 
-static void mixed_targets_follow_the_pixels(void **state) {
-    (void)state;
+static void mixed_targets_follow_the_pixels(void **) {
     write_flat("shades/black/0.pgm", 0);
     write_flat("shades/white/0.pgm", 255);
     /* A patch shows when its sample is of the other class: one in two for cutmix, and 7 in 8 for mosaic. */
@@ -435,7 +418,7 @@ static void mixed_targets_follow_the_pixels(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_epoch_is_a_fresh_permutation),
         cmocka_unit_test(bytes_depend_on_seed_and_position_alone),
@@ -455,5 +438,5 @@ int main(void) {
         cmocka_unit_test(aspect_distorts_both_ways_and_leaves_no_bars),
         cmocka_unit_test(mixed_targets_follow_the_pixels),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -55,8 +55,7 @@ static double cosine_of_gradients(const Trial *one, const Trial *other, const Pa
     return ab / sqrt(aa * bb);
 }
 
-static void forward_is_exact_and_gradients_keep_their_direction(void **state) {
-    (void)state;
+static void forward_is_exact_and_gradients_keep_their_direction(void **) {
     const char *layers =
         NORMED "activation=relu\n[maxpool] stride=2\n" RESIDUAL CONV "activation=swish\n" HEAD;
     for (int i = 0; i < setup_count(); i++) {
@@ -75,8 +74,7 @@ static void forward_is_exact_and_gradients_keep_their_direction(void **state) {
 }
 
 /* Given the gradient of its output, that of a layer's weights depends on nothing but its input. */
-static void backward_sees_what_the_layer_shows(void **state) {
-    (void)state;
+static void backward_sees_what_the_layer_shows(void **) {
     const char *stored = CONV "activation=linear\n" CONV "name=op activation=linear\n";
     const char *shown = CONV "activation=linear\n[lssc]\n" CONV "name=op activation=linear\n";
     for (int i = 0; i < setup_count(); i++) {
@@ -88,8 +86,8 @@ static void backward_sees_what_the_layer_shows(void **state) {
             Values gradient = seeded_values(1, "gradient", shape_count(output.shape));
             tensor_from_pytorch(output.shape, gradient.items, output.gradient);
             free(gradient.items);
-            net_forward(trial->net, &(Pass){0});
-            net_backward(trial->net, &(Pass){0});
+            net_forward(trial->net, &(Pass){});
+            net_backward(trial->net, &(Pass){});
         }
         const Parameter *weight = find(trials, "op.weight");
         assert_memory_equal(net_parameters(trials[0].net)->gradients + weight->offset,
@@ -100,8 +98,7 @@ static void backward_sees_what_the_layer_shows(void **state) {
     }
 }
 
-static void a_deep_net_needs_less_than_half_the_memory(void **state) {
-    (void)state;
+static void a_deep_net_needs_less_than_half_the_memory(void **) {
     const char *layers = NORMED
         "activation=relu\n" RESIDUAL RESIDUAL RESIDUAL RESIDUAL RESIDUAL RESIDUAL RESIDUAL RESIDUAL HEAD;
     size_t bytes[2];
@@ -114,11 +111,11 @@ static void a_deep_net_needs_less_than_half_the_memory(void **state) {
     assert_in_range(bytes[1], 1, bytes[0] / 2);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(forward_is_exact_and_gradients_keep_their_direction),
         cmocka_unit_test(backward_sees_what_the_layer_shows),
         cmocka_unit_test(a_deep_net_needs_less_than_half_the_memory),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

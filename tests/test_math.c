@@ -122,8 +122,7 @@ static void check_random_map(Device *device, uint64_t seed) {
     }
 }
 
-static void maps_agree_with_plain_loops(void **state) {
-    (void)state;
+static void maps_agree_with_plain_loops(void **) {
     enum { TRIES = 24 };
     for (int setup = 0; setup < setup_count(); setup++) {
         Device *device = setup_open(setup_at(setup));
@@ -145,8 +144,7 @@ static float formula_at(Device *device, Formula formula, float a, float b) {
     return result;
 }
 
-static void extreme_values_come_out_as_in_c(void **state) {
-    (void)state;
+static void extreme_values_come_out_as_in_c(void **) {
     static const struct {
         Formula formula;
         float a, b, expected;
@@ -197,8 +195,7 @@ static void expect_relative(const char *what, float x, float result, double expe
         FAIL_TEST("%s(%.9g) is %.9g, and not %.9g", what, x, result, expected);
 }
 
-static void functions_keep_their_digits_over_the_whole_range(void **state) {
-    (void)state;
+static void functions_keep_their_digits_over_the_whole_range(void **) {
     enum { POINTS = 2000 };
     for (int setup = 0; setup < setup_count(); setup++) {
         if (setup_at(setup).fused)
@@ -242,7 +239,7 @@ static double normal_rank(double x) {
 
 /* Pearson's test, that the pairs' ranks fall evenly on a grid. The limit is 5 deviations above the mean. */
 static void expect_independent(const float *one, const float *other, double (*rank)(double)) {
-    int counts[BINS * BINS] = {0};
+    int counts[BINS * BINS] = {};
     for (int at = 0; at < DRAWS - 1; at++) {
         assert_true(rank(one[at]) > 0 && rank(one[at]) < 1 && rank(other[at]) > 0 && rank(other[at]) < 1);
         counts[(int)(rank(one[at]) * BINS) * BINS + (int)(rank(other[at]) * BINS)]++;
@@ -268,8 +265,7 @@ static void check_distribution(const char *keys, double (*rank)(double)) {
     free(next.items);
 }
 
-static void draws_are_independent_and_follow_from_the_pass(void **state) {
-    (void)state;
+static void draws_are_independent_and_follow_from_the_pass(void **) {
     check_distribution("low=-1 high=3", uniform_rank);
     check_distribution("dist=normal mean=1 deviation=3", normal_rank);
 }
@@ -277,7 +273,7 @@ static void draws_are_independent_and_follow_from_the_pass(void **state) {
 /* ---- Refusals ---- */
 
 static void check_statistics(Device *device, float *values, int64_t count, const float expected[4]) {
-    float found[4] = {0};
+    float found[4] = {};
     size_t workspace_bytes =
         device->backend->histogram_bytes(device, &(Histogram){BINS_STATISTICS, 4, .count = count});
     void *workspace = allocate(workspace_bytes, 1);
@@ -293,8 +289,7 @@ static void check_statistics(Device *device, float *values, int64_t count, const
 }
 
 /* Whole numbers add up exactly. The rows are no whole cache lines. */
-static void tensors_too_large_for_the_caches_are_summed_exactly(void **state) {
-    (void)state;
+static void tensors_too_large_for_the_caches_are_summed_exactly(void **) {
     enum { ROWS = 4203, LENGTH = 999, COUNT = ROWS * LENGTH };
     float *values = allocate(COUNT, sizeof(float)), *expected = allocate(COUNT, sizeof(float));
     float *sums = allocate(COUNT, sizeof(float)), statistics[4] = {1, 2};
@@ -328,8 +323,7 @@ static void tensors_too_large_for_the_caches_are_summed_exactly(void **state) {
     free(sums);
 }
 
-static void bad_keys_are_refused_with_their_cause(void **state) {
-    (void)state;
+static void bad_keys_are_refused_with_their_cause(void **) {
     static const struct {
         const char *layers, *cause;
     } cases[] = {
@@ -374,7 +368,7 @@ static void bad_keys_are_refused_with_their_cause(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(maps_agree_with_plain_loops),
         cmocka_unit_test(extreme_values_come_out_as_in_c),
@@ -383,5 +377,5 @@ int main(void) {
         cmocka_unit_test(tensors_too_large_for_the_caches_are_summed_exactly),
         cmocka_unit_test(bad_keys_are_refused_with_their_cause),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

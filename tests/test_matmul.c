@@ -93,8 +93,7 @@ static void check_job(Device *device, Matmul job, int trial) {
     free(expected.items);
 }
 
-static void products_match_plain_loops(void **state) {
-    (void)state;
+static void products_match_plain_loops(void **) {
     Random random = {1};
     for (int index = 0; index < setup_count(); index++) {
         Device *device = setup_open(setup_at(index));
@@ -105,7 +104,7 @@ static void products_match_plain_loops(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {cmocka_unit_test(products_match_plain_loops)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -20,7 +20,7 @@ static Device *device;
 /* One flat grey picture for each class, whose names are the letters of `classes`. */
 static Dataset *pictures(const char *classes, int width, int height) {
     char *file = format_text("P5 %d %d 255\n%*s", width, height, width * height, "");
-    for (const char *class = classes; *class; class ++) {
+    for (const char *class = classes; *class; class++) {
         const char *path = scratch_path("%s-%dx%d/%c/0.pgm", classes, width, height, *class);
         assert_succeeds(file_write(path, file, strlen(file), &error), error);
     }
@@ -49,8 +49,7 @@ static Model *start(const char *cfg, Dataset *dataset, const char *weights) {
     return model;
 }
 
-static void the_input_follows_from_the_pictures(void **state) {
-    (void)state;
+static void the_input_follows_from_the_pictures(void **) {
     static const struct {
         const char *keys;
         int width, height;
@@ -69,7 +68,7 @@ static void the_input_follows_from_the_pictures(void **state) {
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         char *cfg = format_text("[net]\n%s" HEAD, cases[i].keys);
-        Model *model = start(cfg, pictures("abc", cases[i].width, cases[i].height), NULL);
+        Model *model = start(cfg, pictures("abc", cases[i].width, cases[i].height), nullptr);
         assert_string_equal(shape_text(net_input_shape(model->net)).text, cases[i].input);
         assert_string_equal(section_find(&model->config->sections[1], "output")->value, "3");
         model_destroy(model);
@@ -89,34 +88,32 @@ static Dataset *arrays(const char *name, Shape shape) {
     return dataset;
 }
 
-static void float_arrays_keep_their_own_shape(void **state) {
-    (void)state;
+static void float_arrays_keep_their_own_shape(void **) {
     Model *model =
-        start("[net]\nwidth=auto\n" HEAD, arrays("flat", (Shape){.rank = 2, .sizes = {2, 13}}), NULL);
+        start("[net]\nwidth=auto\n" HEAD, arrays("flat", (Shape){.rank = 2, .sizes = {2, 13}}), nullptr);
     assert_string_equal(section_find(&model->config->sections[0], "inputs")->value, "13");
     model_destroy(model);
-    model = start("[net]\nmax_size=8\n" HEAD, arrays("planes", image_shape(2, 3, 20, 10)), NULL);
+    model = start("[net]\nmax_size=8\n" HEAD, arrays("planes", image_shape(2, 3, 20, 10)), nullptr);
     assert_string_equal(shape_text(net_input_shape(model->net)).text, "3x20x10");
     model_destroy(model);
 }
 
-static void without_data_the_stand_ins_are_stated(void **state) {
-    (void)state;
+static void without_data_the_stand_ins_are_stated(void **) {
     record_notices();
-    Model *model = model_create(parse("[net]\nmax_size=32\n" HEAD), NULL, device, &error);
+    Model *model = model_create(parse("[net]\nmax_size=32\n" HEAD), nullptr, device, &error);
     assert_succeeds(model, error);
     assert_contains(recorded_notices(), "width=32 height=32 channels=3");
     assert_contains(recorded_notices(), "10 classes");
     model_destroy(model);
 }
 
-static void an_output_that_does_not_suit_the_data_is_refused(void **state) {
-    (void)state;
-    assert_null(try_start("[net]\n[connected]\noutput=5\n[softmax]\n", pictures("abc", 4, 4), NULL));
+static void an_output_that_does_not_suit_the_data_is_refused(void **) {
+    assert_null(try_start("[net]\n[connected]\noutput=5\n[softmax]\n", pictures("abc", 4, 4), nullptr));
     assert_contains(error.message, "test.cfg:3: output=5, but the data has 3 classes; write output=3");
-    assert_null(try_start("[net]\n[conv]\nfilters=2\n[avgpool]\n[softmax]\n", pictures("abc", 4, 4), NULL));
+    assert_null(
+        try_start("[net]\n[conv]\nfilters=2\n[avgpool]\n[softmax]\n", pictures("abc", 4, 4), nullptr));
     assert_contains(error.message, "test.cfg:3: filters=2, but the data has 3 classes");
-    assert_null(try_start("[net]\n[conv]\nfilters=classes\n[softmax]\n", pictures("abc", 4, 4), NULL));
+    assert_null(try_start("[net]\n[conv]\nfilters=classes\n[softmax]\n", pictures("abc", 4, 4), nullptr));
     assert_contains(error.message, "[avgpool]");
 }
 
@@ -132,11 +129,10 @@ static const Parameter *find_parameter(const Model *model, const char *name) {
     FAIL_TEST("there is no parameter %s", name);
 }
 
-static void a_checkpoint_gives_back_all_that_was_saved(void **state) {
-    (void)state;
+static void a_checkpoint_gives_back_all_that_was_saved(void **) {
     const char *path = scratch_path("checkpoint.safetensors");
     Model *saved =
-        start("[net]\nchannels=3\nmean=0.5\nresize=letterbox\n" BODY HEAD, pictures("a\xe9", 5, 4), NULL);
+        start("[net]\nchannels=3\nmean=0.5\nresize=letterbox\n" BODY HEAD, pictures("a\xe9", 5, 4), nullptr);
     size_t floats = (size_t)net_parameters(saved->net)->floats;
     ParameterBuffer extra = {.prefix = "extra/", .flat = allocate(floats, sizeof(float))};
     const Parameter *stem = find_parameter(saved, "stem.weight");
@@ -174,8 +170,8 @@ static void a_checkpoint_gives_back_all_that_was_saved(void **state) {
 
 static Model *pretrained(const char **path) {
     *path = scratch_path("pretrained.safetensors");
-    Model *model = start("[net]\nseed=5\nstd=0.25\n" BODY HEAD, pictures("ab", 6, 6), NULL);
-    assert_succeeds(model_save(model, *path, NULL, &error), error);
+    Model *model = start("[net]\nseed=5\nstd=0.25\n" BODY HEAD, pictures("ab", 6, 6), nullptr);
+    assert_succeeds(model_save(model, *path, nullptr, &error), error);
     return model;
 }
 
@@ -185,9 +181,8 @@ static bool same_values(const Model *a, const Model *b, const char *name) {
                                                 (size_t)in_a->count * sizeof(float)) == 0;
 }
 
-static void fine_tuning_resets_the_head_only_for_other_classes(void **state) {
-    (void)state;
-    const char *path = NULL;
+static void fine_tuning_resets_the_head_only_for_other_classes(void **) {
+    const char *path = nullptr;
     Model *source = pretrained(&path);
     static const char *const class_lists[] = {"ab", "xy", "abc"};
     for (int i = 0; i < COUNT_OF(class_lists); i++) {
@@ -195,7 +190,7 @@ static void fine_tuning_resets_the_head_only_for_other_classes(void **state) {
         Model *model = start("[net]\n" BODY HEAD, pictures(class_lists[i], 9, 9), path);
         assert_true(same_values(model, source, "stem.weight"));
         assert_int_equal(same_values(model, source, "1.weight"), i == 0);
-        assert_int_equal(strstr(recorded_notices(), "starts afresh") != NULL, i != 0);
+        assert_int_equal(strstr(recorded_notices(), "starts afresh") != nullptr, i != 0);
         assert_string_equal(shape_text(net_input_shape(model->net)).text, "1x6x6");
         assert_true(model->preprocessing.std.items[0] == 0.25);
         model_destroy(model);
@@ -203,9 +198,8 @@ static void fine_tuning_resets_the_head_only_for_other_classes(void **state) {
     model_destroy(source);
 }
 
-static void weights_that_do_not_fit_are_refused(void **state) {
-    (void)state;
-    const char *path = NULL;
+static void weights_that_do_not_fit_are_refused(void **) {
+    const char *path = nullptr;
     model_destroy(pretrained(&path));
     static const char *const cases[][3] = {
         {"[net]\nchannels=3\n" BODY HEAD, "xy", "'stem.weight' is 4x1x3x3, but the net needs 4x3x3x3"},
@@ -225,7 +219,7 @@ static LoaderSetup loader_setup(const Model *model, const Dataset *dataset) {
 
 /* A net that gives every picture these logits. */
 static Model *constant_model(const char *cfg, const Dataset *dataset, const float *logits) {
-    Model *model = model_start(parse(cfg), dataset, NULL, device, &error);
+    Model *model = model_start(parse(cfg), dataset, nullptr, device, &error);
     assert_succeeds(model, error);
     const Parameters *parameters = net_parameters(model->net);
     memset(parameters->values, 0, (size_t)parameters->floats * sizeof(float));
@@ -233,10 +227,9 @@ static Model *constant_model(const char *cfg, const Dataset *dataset, const floa
     return model;
 }
 
-static void training_targets_are_smoothed_as_in_darknet(void **state) {
-    (void)state;
+static void training_targets_are_smoothed_as_in_darknet(void **) {
     Dataset *dataset = pictures("abc", 4, 4);
-    Model *model = constant_model("[net]\nlabel_smooth_eps=0.2\n" HEAD, dataset, (float[3]){0});
+    Model *model = constant_model("[net]\nlabel_smooth_eps=0.2\n" HEAD, dataset, (float[3]){});
     LoaderSetup setup = loader_setup(model, dataset);
     Augmentation none;
     assert_succeeds(augmentation_read(&none, &model->config->sections[0], &model->preprocessing, &error),
@@ -252,8 +245,7 @@ static void training_targets_are_smoothed_as_in_darknet(void **state) {
     dataset_close(dataset);
 }
 
-static void scores_and_predictions_follow_from_the_logits(void **state) {
-    (void)state;
+static void scores_and_predictions_follow_from_the_logits(void **) {
     const float logits[] = {0, 3, 1, 3, -1, 2, -2};
     double sum = 0, mean = 0;
     for (int i = 0; i < 7; i++) {
@@ -265,7 +257,7 @@ static void scores_and_predictions_follow_from_the_logits(void **state) {
     LoaderSetup setup = loader_setup(model, dataset);
     EvaluationSetup job = {
         .loader = loader_for_evaluation(&setup, false, &error), .split = dataset->splits, .batch = 3};
-    Evaluation evaluation = {0};
+    Evaluation evaluation = {};
     assert_succeeds(job.loader && model->task->evaluate(model, &job, &evaluation, &error), error);
     assert_int_equal(evaluation.samples, 7);
     assert_float_equal(evaluation.loss, (log(sum) - mean), 1e-5);
@@ -288,25 +280,22 @@ static void scores_and_predictions_follow_from_the_logits(void **state) {
     dataset_close(dataset);
 }
 
-static int open_device(void **state) {
-    (void)state;
-    device = cpu_open(2, NULL, TYPE_F32, &error);
+static int open_device(void **) {
+    device = cpu_open(2, nullptr, TYPE_F32, &error);
     return device ? 0 : -1;
 }
 
-static int close_device(void **state) {
-    (void)state;
+static int close_device(void **) {
     device_close(device);
     return 0;
 }
 
-static void a_net_without_a_loss_predicts_its_values(void **state) {
-    (void)state;
+static void a_net_without_a_loss_predicts_its_values(void **) {
     Dataset *dataset = pictures("abc", 3, 1);
     Model *model = constant_model("[net]\n[conv]\nfilters=2\nactivation=linear\n", dataset, (float[]){5, -7});
     assert_succeeds(net_plan(model->net, NET_PREDICT, 2, &error), error);
     memset(net_input(model->net), 0, sizeof(float[2][3]));
-    net_forward(model->net, &(Pass){0});
+    net_forward(model->net, &(Pass){});
     json_t *result = json_object();
     model->task->predict(model, 1, &(PredictionSettings){.top = 1}, result);
     char *text = json_dumps(result, JSON_COMPACT);
@@ -317,7 +306,7 @@ static void a_net_without_a_loss_predicts_its_values(void **state) {
     dataset_close(dataset);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_input_follows_from_the_pictures),
         cmocka_unit_test(float_arrays_keep_their_own_shape),

@@ -31,8 +31,7 @@ static void assert_file_holds(const char *path, const void *bytes, size_t count)
     file_unmap(&mapping);
 }
 
-static void a_failed_write_leaves_the_old_file_and_no_other(void **state) {
-    (void)state;
+static void a_failed_write_leaves_the_old_file_and_no_other(void **) {
     const char *path = scratch_text("full/model", "old");
     static const char large[1 << 16];
     struct rlimit before;
@@ -48,13 +47,12 @@ static void a_failed_write_leaves_the_old_file_and_no_other(void **state) {
     assert_succeeds(file_write(path, "newer", 5, &error), error);
     assert_file_holds(path, "newer", 5);
     glob_t files;
-    glob(scratch_path("full/*"), 0, NULL, &files);
+    glob(scratch_path("full/*"), 0, nullptr, &files);
     assert_int_equal(files.gl_pathc, 1);
     globfree(&files);
 }
 
-static void folders_are_made_with_their_parents(void **state) {
-    (void)state;
+static void folders_are_made_with_their_parents(void **) {
     char *deep = path_join(scratch_path("tree"), "a//b/");
     assert_succeeds(folder_create(deep, &error) && folder_create(deep, &error), error);
     assert_true(path_is_folder(deep));
@@ -64,8 +62,7 @@ static void folders_are_made_with_their_parents(void **state) {
     assert_false(folder_create("", &error));
 }
 
-static void only_regular_files_are_mapped(void **state) {
-    (void)state;
+static void only_regular_files_are_mapped(void **) {
     Mapping mapping;
     assert_int_equal(mkfifo(scratch_path("pipe"), 0600), 0);
     assert_false(file_map(scratch_path("pipe"), &mapping, &error));
@@ -83,8 +80,7 @@ static const char *file_with_header(const char *header, const void *data, size_t
     return scratch_bytes("made.safetensors", bytes, 8 + (size_t)length + data_bytes);
 }
 
-static void the_written_bytes_follow_the_format(void **state) {
-    (void)state;
+static void the_written_bytes_follow_the_format(void **) {
     const char *path = scratch_path("one.safetensors");
     assert_succeeds(safetensors_write(path, (TensorSet){TENSORS + 1, 1, METADATA, 1}, &error), error);
     char expected[8 + 120 + sizeof BIAS] = {120};
@@ -95,13 +91,12 @@ static void the_written_bytes_follow_the_format(void **state) {
     assert_file_holds(path, expected, sizeof expected);
 }
 
-static void what_the_format_cannot_hold_is_not_written(void **state) {
-    (void)state;
+static void what_the_format_cannot_hold_is_not_written(void **) {
     const char *path = scratch_path("never.safetensors");
     const NamedTensor twice[] = {TENSORS[0], TENSORS[0]};
-    assert_false(safetensors_write(path, (TensorSet){twice, 2, NULL, 0}, &error));
+    assert_false(safetensors_write(path, (TensorSet){twice, 2, nullptr, 0}, &error));
     assert_contains(error.message, "two things named '0.weight'");
-    assert_false(safetensors_write(path, (TensorSet){NULL, 0, &(Metadata){"cfg", "caf\xe9"}, 1}, &error));
+    assert_false(safetensors_write(path, (TensorSet){nullptr, 0, &(Metadata){"cfg", "caf\xe9"}, 1}, &error));
     assert_contains(error.message, "UTF-8");
     assert_false(path_exists(path));
 }
@@ -109,8 +104,7 @@ static void what_the_format_cannot_hold_is_not_written(void **state) {
 #define TENSOR(name, type, shape, offsets) \
     "\"" name "\":{\"dtype\":\"" type "\",\"shape\":[" shape "],\"data_offsets\":[" offsets "]}"
 
-static void tensors_may_come_in_any_order_and_type(void **state) {
-    (void)state;
+static void tensors_may_come_in_any_order_and_type(void **) {
     const char *header = "{" TENSOR("scalar", "F32", "", "4,8") "," TENSOR(
         "none", "F32", "0,3", "4,4") "," TENSOR("half", "F16", "2", "0,4") "}";
     Safetensors *file = safetensors_open(file_with_header(header, BIAS, sizeof BIAS), &error);
@@ -122,8 +116,7 @@ static void tensors_may_come_in_any_order_and_type(void **state) {
     safetensors_close(file);
 }
 
-static void a_bad_header_is_refused_with_its_cause(void **state) {
-    (void)state;
+static void a_bad_header_is_refused_with_its_cause(void **) {
     static const char *const cases[][2] = {
         {"{" TENSOR("a", "F32", "3", "0,8") "}", "bad type, shape or size"},
         {"{" TENSOR("a", "F32", "-2,-1", "0,8") "}", "bad type, shape or size"},
@@ -152,8 +145,7 @@ static void a_bad_header_is_refused_with_its_cause(void **state) {
     }
 }
 
-static void other_files_are_named_for_what_they_are(void **state) {
-    (void)state;
+static void other_files_are_named_for_what_they_are(void **) {
     static const char *const cases[][2] = {
         {"", "empty"},
         {"<!DOCTYPE html><html>", "web page"},
@@ -167,15 +159,14 @@ static void other_files_are_named_for_what_they_are(void **state) {
     }
 }
 
-static Mapping sealed_file(void) {
-    Mapping mapping = {0};
+static Mapping sealed_file() {
+    Mapping mapping = {};
     const char *path = scratch_path("sealed.safetensors");
     assert_succeeds(model_file_write(path, SET, &error) && file_map(path, &mapping, &error), error);
     return mapping;
 }
 
-static void a_model_file_reads_back(void **state) {
-    (void)state;
+static void a_model_file_reads_back(void **) {
     Mapping sealed = sealed_file();
     Safetensors *file = model_file_open(scratch_bytes("copy", sealed.data, sealed.bytes), &error);
     assert_succeeds(file, error);
@@ -195,8 +186,7 @@ static Safetensors *open_bytes(const void *bytes, size_t count) {
     return file;
 }
 
-static void every_truncation_and_every_flipped_bit_is_refused(void **state) {
-    (void)state;
+static void every_truncation_and_every_flipped_bit_is_refused(void **) {
     Mapping sealed = sealed_file();
     unsigned char *bytes = memcpy(allocate(sealed.bytes, 1), sealed.data, sealed.bytes);
     for (size_t at = 0; at < sealed.bytes; at++) {
@@ -213,8 +203,7 @@ static void every_truncation_and_every_flipped_bit_is_refused(void **state) {
     file_unmap(&sealed);
 }
 
-static void any_bytes_become_json_text(void **state) {
-    (void)state;
+static void any_bytes_become_json_text(void **) {
     static const char *const cases[][2] = {{"caf\xc3\xa9", "caf\xc3\xa9"}, {"caf\xe9 \"", "caf\\xe9 \""}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         json_t *text = json_text(cases[i][0]);
@@ -223,7 +212,7 @@ static void any_bytes_become_json_text(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_failed_write_leaves_the_old_file_and_no_other),
         cmocka_unit_test(folders_are_made_with_their_parents),
@@ -237,5 +226,5 @@ int main(void) {
         cmocka_unit_test(every_truncation_and_every_flipped_bit_is_refused),
         cmocka_unit_test(any_bytes_become_json_text),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

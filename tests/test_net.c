@@ -12,8 +12,7 @@
 
 #define IMAGE "[net]\nchannels=3\nheight=5\nwidth=6\n" /* layers start on line 5 */
 
-static void impossible_nets_are_refused_at_the_line_to_blame(void **state) {
-    (void)state;
+static void impossible_nets_are_refused_at_the_line_to_blame(void **) {
     const struct {
         const char *cfg;
         int line;
@@ -87,8 +86,7 @@ static void expect_uniform_weights(Values weights, double fan_in) {
     assert_true(fabs(squares / (double)weights.count - 1.0 / 3) < 0.02);
 }
 
-static void first_weights_follow_the_fan_in(void **state) {
-    (void)state;
+static void first_weights_follow_the_fan_in(void **) {
     const char *cfg = IMAGE "[conv]\nfilters=900\nsize=3\ngroups=3\nbatch_normalize=1\n[connected]\noutput=2";
     Trial trial = trial_open("first weights", cfg, 0, setup_at(0), 0);
     net_initialize(trial.net, 1);
@@ -106,8 +104,7 @@ static void first_weights_follow_the_fan_in(void **state) {
     trial_close(&trial);
 }
 
-static void learned_tensors_start_as_asked(void **state) {
-    (void)state;
+static void learned_tensors_start_as_asked(void **) {
     const char *cfg =
         IMAGE "[parameter]\nshape=9999\nmean=3\nspread=2\n[parameter]\nshape=9999\ninit=uniform\nspread=3";
     Trial trial = trial_open("learned tensors", cfg, 0, setup_at(0), 0);
@@ -124,8 +121,7 @@ static void learned_tensors_start_as_asked(void **state) {
     trial_close(&trial);
 }
 
-static void backward_does_only_what_some_weight_needs(void **state) {
-    (void)state;
+static void backward_does_only_what_some_weight_needs(void **) {
     const char *cfg =
         IMAGE "[conv]\n[conv]\nstopbackward=1\n[conv]\n[conv]\nlearning_rate=0\n[conv]\n[softmax]";
     const int products[] = {0, 0, 1, 1, 2}; /* one for the weights' gradient, and one for the input's */
@@ -139,8 +135,7 @@ static void backward_does_only_what_some_weight_needs(void **state) {
     trial_close(&trial);
 }
 
-static void shared_weights_count_once(void **state) {
-    (void)state;
+static void shared_weights_count_once(void **) {
     Trial trial =
         trial_open("shared", IMAGE "[conv]\nfilters=3\n[conv]\nfilters=3\nshare=0", 0, setup_at(0), 0);
     assert_int_equal(net_parameters(trial.net)->count, 2);
@@ -150,14 +145,13 @@ static void shared_weights_count_once(void **state) {
 }
 
 /* LAMB and Muon leave their directions in the gradients. */
-static void a_layer_that_no_loss_reaches_gets_a_zero_gradient(void **state) {
-    (void)state;
+static void a_layer_that_no_loss_reaches_gets_a_zero_gradient(void **) {
     Trial trial = trial_open("dead end", IMAGE "[conv]\n[conv]\ninput=input\n[softmax]", 0, setup_at(1), 0);
     trial_plan(&trial, NET_TRAIN, 1);
     float *gradient = net_parameters(trial.net)->gradients;
     *gradient = 1;
     net_forward(trial.net, &(Pass){.scored = true});
-    net_backward(trial.net, &(Pass){0});
+    net_backward(trial.net, &(Pass){});
     assert_true(*gradient == 0);
     trial_close(&trial);
 }
@@ -171,8 +165,7 @@ static int count_key(const Option *const *tables, const char *key) {
 }
 
 /* A type's own key would also be read as the one that all layers have. */
-static void no_key_of_a_layer_has_two_meanings(void **state) {
-    (void)state;
+static void no_key_of_a_layer_has_two_meanings(void **) {
     for (int type = 0; type < layer_type_count(); type++) {
         LayerHelp help = layer_type_help(type);
         for (const Option *option = help.options[0]; option->key; option++)
@@ -181,7 +174,7 @@ static void no_key_of_a_layer_has_two_meanings(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(impossible_nets_are_refused_at_the_line_to_blame),
         cmocka_unit_test(first_weights_follow_the_fan_in),
@@ -191,5 +184,5 @@ int main(void) {
         cmocka_unit_test(no_key_of_a_layer_has_two_meanings),
         cmocka_unit_test(a_layer_that_no_loss_reaches_gets_a_zero_gradient),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -12,8 +12,7 @@
 #define FRAMES "[net]\nshape=7,6\n"
 #define POOLING FRAMES "[extract_pooling] "
 
-static void bad_layers_are_refused(void **state) {
-    (void)state;
+static void bad_layers_are_refused(void **) {
     const char *const cases[][2] = {
         {IMAGE "[layernorm] axes=0,1", "axis 0 is the batch"},
         {IMAGE "[rmsnorm] axes=4", "there are 4 axes"},
@@ -53,8 +52,7 @@ static void bad_layers_are_refused(void **state) {
         expect_refusal(cases[i][0], NET_PREDICT, 1, LAST_LINE, cases[i][1]);
 }
 
-static void momentum_weighs_the_batches(void **state) {
-    (void)state;
+static void momentum_weighs_the_batches(void **) {
     const char *const cfgs[] = {"[net]\ninputs=1\n[batchnorm] momentum=0.25",
                                 "[net]\nshape=1,1\n[batchnorm] momentum=0.25"};
     for (int i = 0; i < COUNT_OF(cfgs); i++) {
@@ -62,7 +60,7 @@ static void momentum_weighs_the_batches(void **state) {
         trial_plan(&trial, NET_GRADIENTS, 2);
         for (int batch = 0; batch < 2; batch++) {
             net_input(trial.net)[0] = net_input(trial.net)[1] = batch == 0 ? 3 : 10;
-            net_forward(trial.net, &(Pass){0});
+            net_forward(trial.net, &(Pass){});
         }
         const Parameters *all = net_parameters(trial.net);
         assert_contains(all->list[2].name, "running_mean");
@@ -85,8 +83,8 @@ static void run_copies(Trial *trial, int batch, const float *results[2], int64_t
             memcpy(fed[side] + sample * counts[side], values.items, sizeof(float) * (size_t)counts[side]);
         free(values.items);
     }
-    net_forward(trial->net, &(Pass){0});
-    net_backward(trial->net, &(Pass){0});
+    net_forward(trial->net, &(Pass){});
+    net_backward(trial->net, &(Pass){});
     results[0] = output.values;
     results[1] = input.gradient;
 }
@@ -99,8 +97,7 @@ static void expect_copies(const Trial *trial, Values sample, const float *copies
 }
 
 /* From 4 Mi values on, results are written past the cache. */
-static void huge_batches_give_what_one_sample_does(void **state) {
-    (void)state;
+static void huge_batches_give_what_one_sample_does(void **) {
     enum { BATCH = 100 };
     const char *const layers[] = {"[layernorm] axes=1", "[groupnorm] groups=3",
                                   "[lrn] radius=1",     "[local_avgpool] size=2",
@@ -122,11 +119,11 @@ static void huge_batches_give_what_one_sample_does(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_layers_are_refused),
         cmocka_unit_test(momentum_weighs_the_batches),
         cmocka_unit_test(huge_batches_give_what_one_sample_does),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -21,8 +21,7 @@ static void assert_refused(const char *path, const char *reason) {
     assert_contains(error.message, reason);
 }
 
-static void every_type_and_byte_order_is_read(void **state) {
-    (void)state;
+static void every_type_and_byte_order_is_read(void **) {
     static const struct {
         const char *type, *bytes;
         float value;
@@ -50,16 +49,14 @@ static void every_type_and_byte_order_is_read(void **state) {
 }
 
 /* NumPy's asfortranarray(arange(12).reshape(2, 2, 3)), with a version 2 header as Python 2 spelt it. */
-static void fortran_order_is_undone(void **state) {
-    (void)state;
+static void fortran_order_is_undone(void **) {
     static const char file[] =
         "\x93NUMPY\2\0\x3f\0\0\0{'descr': '|u1', 'fortran_order': True, 'shape': (2L, 2L, 3L)}\n"
         "\0\6\3\x09\1\7\4\x0a\2\x08\5\x0b";
     assert_sample(scratch_bytes("fortran.npy", file, sizeof file - 1), 1, (float[]){6, 7, 8, 9, 10, 11}, 6);
 }
 
-static void a_written_file_has_the_specified_form(void **state) {
-    (void)state;
+static void a_written_file_has_the_specified_form(void **) {
     const float values[] = {1, 2, 3, 4, 5, 6};
     const char *path = scratch_path("out.npy");
     Error error;
@@ -75,8 +72,7 @@ static void a_written_file_has_the_specified_form(void **state) {
     assert_sample(path, 1, values + 3, 3);
 }
 
-static void unusable_files_are_refused_with_the_cause(void **state) {
-    (void)state;
+static void unusable_files_are_refused_with_the_cause(void **) {
     assert_refused(write_array("short.npy", "<f4", "(2, 3)", "12345678", 8), "truncated");
     assert_refused(write_array("vast.npy", "<f8", "(9, 2000000000, 2000000000)", "", 0), "has over");
     assert_refused(write_array("empty.npy", "<f4", "(0, 3)", "", 0), "no samples");
@@ -88,12 +84,12 @@ static void unusable_files_are_refused_with_the_cause(void **state) {
     assert_refused(scratch_text("nothing.npy", ""), "not a NumPy");
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_type_and_byte_order_is_read),
         cmocka_unit_test(fortran_order_is_undone),
         cmocka_unit_test(a_written_file_has_the_specified_form),
         cmocka_unit_test(unusable_files_are_refused_with_the_cause),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -104,7 +104,7 @@ static void write_value(Draft *draft, const Option *option) {
         const char *word = names_layers ? ONE_OF(draft, const char *, "a", "b", "b", "c", "c", "d")
                            : choices    ? option->choices[below(draft, choices)]
                            : option->kind == OPTION_FLAG ? ONE_OF(draft, const char *, "0", "1", "1")
-                                                         : NULL;
+                                                         : nullptr;
         if (word)
             WRITE(draft, "%s", word);
         else
@@ -253,7 +253,7 @@ int main(int argc, char **argv) {
         LayerHelp type = layer_type_help(index);
         const struct CMUnitTest tests[] = {{type.name, is_refused_or_runs_alike, .initial_state = &type}};
         if (argc < 2 || strcmp(argv[1], type.name) == 0)
-            failures += cmocka_run_group_tests(tests, NULL, NULL);
+            failures += cmocka_run_group_tests(tests, nullptr, nullptr);
     }
     return failures > 0;
 }

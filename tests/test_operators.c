@@ -124,7 +124,7 @@ static void expect_outputs(const Case *test, bool predicted) {
         NetOutput output = net_output_at(test->trial.net, i);
         expect_result(test, numbered("output", i).text, predicted,
                       tensor_values(output.shape, output.values));
-        assert_int_equal(output.is_loss, find_recorded(test, numbered("losses", i).text) != NULL);
+        assert_int_equal(output.is_loss, find_recorded(test, numbered("losses", i).text) != nullptr);
         if (output.is_loss)
             expect_result(test, numbered("losses", i).text, predicted,
                           values_copy(output.losses, shape_batch(output.target_shape)));
@@ -235,8 +235,8 @@ static void every_layer_type_is_checked(void **state) {
 /* An argument selects one topic, or `registry`, or else the cases whose names contain it. */
 int main(int argc, char **argv) {
     const char *only = argc > 1 ? argv[1] : "";
-    glob_t paths = {0};
-    glob("tests/fixtures/operators/*.safetensors", 0, NULL, &paths);
+    glob_t paths = {};
+    glob("tests/fixtures/operators/*.safetensors", 0, nullptr, &paths);
     Safetensors **files = allocate(paths.gl_pathc + 1, sizeof(Safetensors *));
     char *topic = format_text("/%s.safetensors", only);
     int failures = 0;
@@ -248,7 +248,7 @@ int main(int argc, char **argv) {
     }
     const struct CMUnitTest tests[] = {cmocka_unit_test_prestate(every_layer_type_is_checked, files)};
     if (!*only || strcmp(only, "registry") == 0)
-        failures += cmocka_run_group_tests(tests, NULL, NULL);
+        failures += cmocka_run_group_tests(tests, nullptr, nullptr);
     for (size_t i = 0; i < paths.gl_pathc; i++)
         safetensors_close(files[i]);
     free(files);

@@ -21,7 +21,7 @@ static const Parameter list[] = {
     [HEAD] = {.taps = 1, .inputs = 7, .outputs = 3, .offset = 21984, .count = 21, .rate = 1},
 };
 
-static const double RATE = 0.05;
+constexpr double RATE = 0.05;
 static Error error;
 static float values[FLOATS], gradients[FLOATS];
 static Parameters parameters = {list, COUNT_OF(list), FLOATS, values, gradients};
@@ -50,7 +50,7 @@ static void orthogonalize_by_svd(double *x, int rows, int columns, int iteration
     int length = MAX(rows, columns);
     ptrdiff_t across = rows >= columns ? 1 : columns;
     ptrdiff_t along = rows >= columns ? columns : 1;
-    double gram[31 * 31] = {0};
+    double gram[31 * 31] = {};
     double squares[31];
     double vectors[31 * 31];
     for (int i = 0; i < side * side; i++)
@@ -186,8 +186,7 @@ static TrainSettings settings_for(OptimizerKind kind) {
                            .muon_steps = 5};
 }
 
-static void every_rule_follows_its_formula(void **state) {
-    (void)state;
+static void every_rule_follows_its_formula(void **) {
     for (int index = 0; index < setup_count(); index++) {
         if (!is_last_of_its_set(index))
             continue;
@@ -198,8 +197,7 @@ static void every_rule_follows_its_formula(void **state) {
     }
 }
 
-static void variants_follow_theirs(void **state) {
-    (void)state;
+static void variants_follow_theirs(void **) {
     TrainSettings variants[] = {settings_for(OPTIMIZER_SGD), settings_for(OPTIMIZER_SGD),
                                 settings_for(OPTIMIZER_MUON), settings_for(OPTIMIZER_ADAMW)};
     variants[0].nesterov = true;
@@ -211,8 +209,7 @@ static void variants_follow_theirs(void **state) {
 }
 
 /* The gradients' norm is about 150, so the last limit is never reached. */
-static void gradients_are_clipped_before_every_rule(void **state) {
-    (void)state;
+static void gradients_are_clipped_before_every_rule(void **) {
     const float limits[][2] = {{50, 0}, {0, 0.5F}, {100, 0.5F}, {1000, 0}};
     for (OptimizerKind kind = OPTIMIZER_SGD; kind <= OPTIMIZER_MUON; kind++)
         for (int i = 0; i < COUNT_OF(limits); i++) {
@@ -223,8 +220,7 @@ static void gradients_are_clipped_before_every_rule(void **state) {
         }
 }
 
-static void sums_do_not_depend_on_the_threads(void **state) {
-    (void)state;
+static void sums_do_not_depend_on_the_threads(void **) {
     static float with_one[FLOATS];
     TrainSettings settings = settings_for(OPTIMIZER_LAMB);
     settings.clip_norm = 50;
@@ -252,13 +248,12 @@ static void update_with_an_infinity(Setup setup) {
     close_with_parameters(device);
 }
 
-static void a_gradient_that_is_not_finite_is_noticed(void **state) {
-    (void)state;
+static void a_gradient_that_is_not_finite_is_noticed(void **) {
     for (int index = 0; index < back_end_count(); index++)
         update_with_an_infinity(back_end_at(index));
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_rule_follows_its_formula),
         cmocka_unit_test(variants_follow_theirs),
@@ -266,5 +261,5 @@ int main(void) {
         cmocka_unit_test(sums_do_not_depend_on_the_threads),
         cmocka_unit_test(a_gradient_that_is_not_finite_is_noticed),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

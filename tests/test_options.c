@@ -16,7 +16,7 @@ typedef struct {
     Numbers steps;
 } Example;
 
-static const char *const activations[] = {"linear", "relu", "leaky", NULL};
+static const char *const activations[] = {"linear", "relu", "leaky", nullptr};
 
 static const Option table[] = {
     FLAG_OPTION(Example, pad, .fallback = 1),
@@ -36,7 +36,7 @@ static bool read_example(const char *lines, Example *example, Error *error) {
     Config *config = config_parse(text, "a.cfg", error);
     assert_succeeds(config, *error);
     memset(example, 1, sizeof *example);
-    bool valid = options_check_keys(config->sections, (const Option *[]){table, NULL}, error) &&
+    bool valid = options_check_keys(config->sections, (const Option *[]){table, nullptr}, error) &&
                  options_read(config->sections, table, example, error);
     if (valid && example->name)
         assert_string_equal(example->name, "Stem");
@@ -45,8 +45,7 @@ static bool read_example(const char *lines, Example *example, Error *error) {
     return valid;
 }
 
-static void absent_keys_take_their_defaults(void **state) {
-    (void)state;
+static void absent_keys_take_their_defaults(void **) {
     Example example;
     Error error;
     assert_succeeds(read_example("filters=3", &example, &error), error);
@@ -58,8 +57,7 @@ static void absent_keys_take_their_defaults(void **state) {
     assert_int_equal(example.steps.count, 0);
 }
 
-static void values_are_read_as_people_type_them(void **state) {
-    (void)state;
+static void values_are_read_as_people_type_them(void **) {
     Example example;
     Error error;
     record_notices();
@@ -80,8 +78,7 @@ static void values_are_read_as_people_type_them(void **state) {
 
 #define EIGHT(text) text text text text text text text text
 
-static void bad_values_are_refused_with_their_line(void **state) {
-    (void)state;
+static void bad_values_are_refused_with_their_line(void **) {
     const char *cases[][2] = {
         {"", "a.cfg:1: [net] needs filters="},
         {"filter=3", "a.cfg:2: [net] has no option 'filter'; did you mean 'filters'?"},
@@ -110,8 +107,7 @@ static void bad_values_are_refused_with_their_line(void **state) {
     }
 }
 
-static void help_shows_each_default(void **state) {
-    (void)state;
+static void help_shows_each_default(void **) {
     const char *defaults[] = {"1", "required", "size", "0.5", "leaky", "none", "none"};
     for (int i = 0; i < COUNT_OF(defaults); i++) {
         OptionHelp help = option_describe(&table[i]);
@@ -119,12 +115,12 @@ static void help_shows_each_default(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(absent_keys_take_their_defaults),
         cmocka_unit_test(values_are_read_as_people_type_them),
         cmocka_unit_test(bad_values_are_refused_with_their_line),
         cmocka_unit_test(help_shows_each_default),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -16,8 +16,7 @@ static void preprocess(const char *keys, Shape shape, const Image *picture, floa
 }
 
 /* The values are PyTorch's, from interpolate(mode="bilinear", antialias=True). */
-static void stretching_matches_pytorch(void **state) {
-    (void)state;
+static void stretching_matches_pytorch(void **) {
     static const double smaller[3 * 4] = {128.9, 161.8, 160.7, 129.2, 161.3, 140.0,
                                           138.7, 132.4, 161.5, 89.5,  132.1, 81.3};
     static const double mixed[2 * 13] = {83.8,  131.8, 177.6, 191.6, 144.9, 137.2, 187.7, 178.2, 146.7,
@@ -27,10 +26,10 @@ static void stretching_matches_pytorch(void **state) {
     for (int i = 0; i < COUNT_OF(pixels); i++)
         pixels[i] = (uint8_t)(37 * i * i + 11 * i);
     float input[COUNT_OF(mixed)];
-    preprocess("resize=stretch", image_shape(1, 1, 3, 4), &(Image){pixels, 9, 7, 1, {0}}, input);
+    preprocess("resize=stretch", image_shape(1, 1, 3, 4), &(Image){pixels, 9, 7, 1, {}}, input);
     for (int i = 0; i < COUNT_OF(smaller); i++)
         assert_near(255 * input[i], smaller[i], 0.56);
-    preprocess("resize=stretch", image_shape(1, 1, 2, 13), &(Image){pixels, 9, 7, 1, {0}}, input);
+    preprocess("resize=stretch", image_shape(1, 1, 2, 13), &(Image){pixels, 9, 7, 1, {}}, input);
     for (int i = 0; i < COUNT_OF(mixed); i++)
         assert_near(255 * input[i], mixed[i], 0.56);
 }
@@ -55,8 +54,7 @@ static double placed_value(const Image *picture, Placement placement, int64_t x,
     return sum / total;
 }
 
-static void any_placement_follows_the_formula(void **state) {
-    (void)state;
+static void any_placement_follows_the_formula(void **) {
     Random random = {1};
     for (int trial = 0; trial < 150; trial++) {
         int sizes[8], channels = trial % 2 ? 3 : 1 + trial % 7;
@@ -78,9 +76,8 @@ static void any_placement_follows_the_formula(void **state) {
     }
 }
 
-static void crop_keeps_the_middle_and_letterbox_adds_grey(void **state) {
-    (void)state;
-    Image wide = {(uint8_t[]){1, 2, 3, 4, 5, 6, 7, 8, 9, 10}, 5, 2, 1, {0}};
+static void crop_keeps_the_middle_and_letterbox_adds_grey(void **) {
+    Image wide = {(uint8_t[]){1, 2, 3, 4, 5, 6, 7, 8, 9, 10}, 5, 2, 1, {}};
     float input[25];
     preprocess("", image_shape(1, 1, 2, 2), &wide, input);
     assert_memory_equal(input, ((float[]){2 / 255.F, 3 / 255.F, 7 / 255.F, 8 / 255.F}), 4 * sizeof(float));
@@ -89,8 +86,7 @@ static void crop_keeps_the_middle_and_letterbox_adds_grey(void **state) {
         assert_near(255 * input[i], i >= 5 && i < 15 ? i - 4 : 128, 1e-4);
 }
 
-static void slivers_and_single_pixels_fit(void **state) {
-    (void)state;
+static void slivers_and_single_pixels_fit(void **) {
     const Size sizes[] = {{1, 1}, {8000, 3}, {1, 4000}};
     const char *rules[] = {"resize=crop", "resize=stretch", "resize=letterbox"};
     for (int i = 0; i < 9; i++) {
@@ -103,10 +99,9 @@ static void slivers_and_single_pixels_fit(void **state) {
     }
 }
 
-static void channels_are_converted_and_standardised(void **state) {
-    (void)state;
+static void channels_are_converted_and_standardised(void **) {
     float input[3 * 50];
-    preprocess("", image_shape(1, 1, 1, 1), &(Image){(uint8_t[]){200, 100, 50}, 1, 1, 3, {0}}, input);
+    preprocess("", image_shape(1, 1, 1, 1), &(Image){(uint8_t[]){200, 100, 50}, 1, 1, 3, {}}, input);
     assert_near(255 * input[0], 0.299 * 200 + 0.587 * 100 + 0.114 * 50, 0.5);
     Image grey = noise_image(10, 5, 1, 5);
     preprocess("mean=0.1,0.2,0.3 std=0.25", image_shape(1, 3, 5, 10), &grey, input);
@@ -117,8 +112,7 @@ static void channels_are_converted_and_standardised(void **state) {
     image_free(&grey);
 }
 
-static void keys_and_pictures_that_do_not_suit_the_net_are_refused(void **state) {
-    (void)state;
+static void keys_and_pictures_that_do_not_suit_the_net_are_refused(void **) {
     Preprocessing preprocessing;
     Error error;
     assert_false(preprocessing_read(&preprocessing, net_keys("mean=1,2"), image_shape(1, 3, 2, 2), &error));
@@ -138,8 +132,7 @@ static bool preprocess_second(const char *path, const char *keys, Shape shape, f
     return ok;
 }
 
-static void arrays_in_either_axis_order_give_the_same_input(void **state) {
-    (void)state;
+static void arrays_in_either_axis_order_give_the_same_input(void **) {
     enum { PIXELS = 5 * 6, COUNT = 3 * PIXELS };
     float planar[2 * COUNT], packed[2 * COUNT], input[COUNT];
     uint8_t planar_bytes[2 * COUNT], packed_bytes[2 * COUNT];
@@ -186,8 +179,7 @@ static double changed_channel(const uint8_t *rgb, ColourChange change, int chann
     return fmin(fmax(sectors[(int)hue][channel], 0), 255);
 }
 
-static void colour_changes_follow_hsv(void **state) {
-    (void)state;
+static void colour_changes_follow_hsv(void **) {
     const ColourChange changes[] = {{0.1F, 1.5F, 0.7F}, {-0.4F, 0.5F, 1.5F}, {1, 1, 1}, {0, 1, 1.2F}};
     for (int i = 0; i < COUNT_OF(changes); i++) {
         Image before = noise_image(41, 19, 3, 6), after = noise_image(41, 19, 3, 6);
@@ -201,13 +193,12 @@ static void colour_changes_follow_hsv(void **state) {
     }
 }
 
-static void rotation_turns_anticlockwise_and_interpolates(void **state) {
-    (void)state;
+static void rotation_turns_anticlockwise_and_interpolates(void **) {
     uint8_t ramp[9 * 9], turned[5 * 5];
     for (int i = 0; i < COUNT_OF(ramp); i++)
         ramp[i] = (uint8_t)(20 * (i % 9)); /* brighter to the right, which a quarter turn brings to the top */
     for (int degrees = -90; degrees <= 90; degrees += 30) {
-        image_rotate(&(Image){ramp, 9, 9, 1, {0}}, (float)degrees, &(Image){turned, 5, 5, 1, {0}});
+        image_rotate(&(Image){ramp, 9, 9, 1, {}}, (float)degrees, &(Image){turned, 5, 5, 1, {}});
         for (int i = 0; i < COUNT_OF(turned); i++) {
             int right = i % 5 - 2, up = 2 - i / 5;
             assert_near(turned[i],
@@ -216,7 +207,7 @@ static void rotation_turns_anticlockwise_and_interpolates(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stretching_matches_pytorch),
         cmocka_unit_test(any_placement_follows_the_formula),
@@ -228,5 +219,5 @@ int main(void) {
         cmocka_unit_test(colour_changes_follow_hsv),
         cmocka_unit_test(rotation_turns_anticlockwise_and_interpolates),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -65,7 +65,7 @@ static void check_features(Case *test, Setup setup, int batch) {
     Values all = {allocate((size_t)(batch * count), sizeof(float)), batch * count};
     for (int sample = 0; sample < batch; sample++) {
         trial_feed(&test->trial, 0, sample);
-        net_forward(test->trial.net, &(Pass){0});
+        net_forward(test->trial.net, &(Pass){});
         tensor_to_pytorch(shape, net_output(test->trial.net), all.items + sample * count);
     }
     expect(test, "features", all);
@@ -100,7 +100,8 @@ static void train(Case *test) {
             net_forward(net, &pass);
             net_backward(net, &pass);
         }
-        assert_true(update_once(optimizer, net_parameters(net), test->trial.device, step + 1, settings.learning_rate));
+        assert_true(update_once(optimizer, net_parameters(net), test->trial.device, step + 1,
+                                settings.learning_rate));
     }
     optimizer_destroy(optimizer);
 }
@@ -141,7 +142,7 @@ int main(int argc, char **argv) {
         return 1;
     }
     const struct CMUnitTest tests[] = {cmocka_unit_test_prestate(every_activation_has_a_case, layers)};
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = cmocka_run_group_tests(tests, nullptr, nullptr);
     failures += run_cases(layers, layers_match, only);
     failures += run_cases(optimizers, ten_steps_match, only);
     safetensors_close(layers);

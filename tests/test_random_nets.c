@@ -297,11 +297,11 @@ static void run_stage(Trial *trial, Results *results, const char *stage, NetMode
 /* With `detour`, memory has been planned and used in another way before. */
 static Results run_net(const Design *design, Setup setup, uint64_t seed, bool detour) {
     Trial trial = trial_open("random net", design->cfg, 0, setup, seed);
-    Results results = {0};
+    Results results = {};
     if (detour) {
         run_stage(&trial, &results, "detour", NET_PREDICT, 6);
         free_results(results);
-        results = (Results){0};
+        results = (Results){};
     }
     memcpy(results.label, trial.label, sizeof results.label);
     run_stage(&trial, &results, "training on 2", NET_TRAIN, 2);
@@ -331,11 +331,10 @@ static bool agree(Results actual, Results expected, float tolerance, Error *diff
 
 /* Now and then rounding flips a ReLU or a maximum, which moves a gradient. A fault shows on other values too.
  */
-static void every_setup_agrees_with_the_plainest(void **state) {
-    (void)state;
+static void every_setup_agrees_with_the_plainest(void **) {
     for (int number = 0; number < NETS; number++) {
         Design design = design_net(number);
-        Results expected[ATTEMPTS] = {0};
+        Results expected[ATTEMPTS] = {};
         for (int i = 0; i < setup_count(); i++) {
             Error difference;
             bool same = false;
@@ -352,8 +351,7 @@ static void every_setup_agrees_with_the_plainest(void **state) {
     }
 }
 
-static void a_second_run_gives_exactly_the_same_values(void **state) {
-    (void)state;
+static void a_second_run_gives_exactly_the_same_values(void **) {
     for (int index = 0; index < NETS * back_end_count(); index++) {
         int number = index % NETS;
         Setup fastest = back_end_at(index / NETS);
@@ -366,10 +364,10 @@ static void a_second_run_gives_exactly_the_same_values(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_setup_agrees_with_the_plainest),
         cmocka_unit_test(a_second_run_gives_exactly_the_same_values),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -10,9 +10,9 @@ enum { ROWS = 11, SAMPLES = 14, CLASSES = 2, WIDTH = 9, HEIGHT = 7, PLENTY = 1 <
 
 /* Elsewhere the host's compiler fuses multiply-adds, which can round a byte the other way. */
 #if defined(__x86_64__) && !defined(__FMA__)
-static const float TOLERANCE = 0;
+constexpr float TOLERANCE = 0;
 #else
-static const float TOLERANCE = 0.1F;
+constexpr float TOLERANCE = 0.1F;
 #endif
 
 static Error error;
@@ -129,7 +129,7 @@ static void expect_same_pictures(const char *data, int channels) {
 }
 
 /* Of many sizes, grey and in colour, and one that cannot be read. */
-static void write_files(void) {
+static void write_files() {
     for (int i = 0; i < SAMPLES; i++) {
         Image picture = noise_image(3 + 7 * i, 60 - 4 * i, i % 3 ? 3 : 1, (uint64_t)i);
         char *name = format_text("files/%d/%02d.ppm", i % CLASSES, i);
@@ -159,8 +159,7 @@ static void write_arrays(const char *folder, bool floats, const char *shape, int
     image_free(&noise);
 }
 
-static void picture_files_give_the_hosts_batches(void **state) {
-    (void)state;
+static void picture_files_give_the_hosts_batches(void **) {
     write_files();
     expect_same_pictures("files", 3);
     expect_same_pictures("files", 1);
@@ -168,8 +167,7 @@ static void picture_files_give_the_hosts_batches(void **state) {
                         1);
 }
 
-static void byte_arrays_give_the_hosts_batches(void **state) {
-    (void)state;
+static void byte_arrays_give_the_hosts_batches(void **) {
     write_arrays("grey", false, "(14, 7, 9)", 7 * 9);
     expect_same_pictures("grey", 1);
     write_arrays("planes", false, "(14, 3, 12, 10)", 3 * 12 * 10);
@@ -178,8 +176,7 @@ static void byte_arrays_give_the_hosts_batches(void **state) {
     expect_same_pictures("rgba", 4);
 }
 
-static void float_arrays_give_the_hosts_batches(void **state) {
-    (void)state;
+static void float_arrays_give_the_hosts_batches(void **) {
     write_arrays("floats", true, "(14, 3, 7, 9)", 3 * 7 * 9);
     expect_same_batches("floats", image_shape(1, 3, HEIGHT, WIDTH), for_any_image, COUNT_OF(for_any_image));
     write_arrays("bands", true, "(14, 6, 7, 9)", 6 * 7 * 9);
@@ -188,8 +185,7 @@ static void float_arrays_give_the_hosts_batches(void **state) {
     expect_same_batches("flat", (Shape){2, {1, 13}}, (const char *[]){"", "mixup=1"}, 2);
 }
 
-static void validation_leaves_out_the_unreadable_and_mirrors(void **state) {
-    (void)state;
+static void validation_leaves_out_the_unreadable_and_mirrors(void **) {
     write_files();
     record_notices();
     Twins twins = twins_open((Recipe){"files", "mean=.5", image_shape(1, 3, HEIGHT, WIDTH), true}, PLENTY);
@@ -208,8 +204,7 @@ static void validation_leaves_out_the_unreadable_and_mirrors(void **state) {
     twins_close(&twins);
 }
 
-static void the_rest_streams(void **state) {
-    (void)state;
+static void the_rest_streams(void **) {
     enum { BYTES = SAMPLES * HEIGHT * WIDTH };
     static const struct {
         const char *keys;
@@ -225,8 +220,7 @@ static void the_rest_streams(void **state) {
 }
 
 /* 36 MB go over in two shipments. */
-static void a_large_set_arrives_whole(void **state) {
-    (void)state;
+static void a_large_set_arrives_whole(void **) {
     enum { COUNT = 9001, VALUES = 1000 };
     Values values = seeded_values(1, "large", (int64_t)COUNT * VALUES);
     static const uint8_t labels[COUNT] = {1};
@@ -242,7 +236,7 @@ static void a_large_set_arrives_whole(void **state) {
     twins_close(&twins);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(picture_files_give_the_hosts_batches),
         cmocka_unit_test(byte_arrays_give_the_hosts_batches),
@@ -251,5 +245,5 @@ int main(void) {
         cmocka_unit_test(the_rest_streams),
         cmocka_unit_test(a_large_set_arrives_whole),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -48,8 +48,7 @@ static void expect_refusal(const char *keys, const char *overrides, const char *
     assert_contains(error.message, message);
 }
 
-static void burn_in_comes_before_every_policy(void **state) {
-    (void)state;
+static void burn_in_comes_before_every_policy(void **) {
     const char *keys = "max_batches=100\nburn_in=10\npolicy=steps\nsteps=2\nscales=0.5";
     expect_rate(keys, 1, 0.5 * 1e-4);
     expect_rate(keys, 9, 0.5 * 0.6561);
@@ -59,8 +58,7 @@ static void burn_in_comes_before_every_policy(void **state) {
     assert_false(schedule_warming_up(&settings, 10));
 }
 
-static void darknets_policies_keep_their_meaning(void **state) {
-    (void)state;
+static void darknets_policies_keep_their_meaning(void **) {
     expect_rate("max_batches=100", 100, 0.5);
     expect_rate("max_batches=100\npolicy=step\nstep=10\nscale=0.5", 9, 0.5);
     expect_rate("max_batches=100\npolicy=step\nstep=10\nscale=0.5", 20, 0.125);
@@ -73,8 +71,7 @@ static void darknets_policies_keep_their_meaning(void **state) {
     expect_rate("max_batches=100\npolicy=sigmoid\ngamma=0.5\nstep=10", 12, 0.5 / (1 + M_E));
 }
 
-static void sgdr_restarts_in_growing_cycles(void **state) {
-    (void)state;
+static void sgdr_restarts_in_growing_cycles(void **) {
     const char *keys = "max_batches=100\npolicy=sgdr\nsgdr_cycle=10\nlearning_rate_min=0.1";
     const int middles[] = {5, 20, 50};
     const int ends[] = {10, 30, 70};
@@ -86,8 +83,7 @@ static void sgdr_restarts_in_growing_cycles(void **state) {
     expect_rate("max_batches=100\npolicy=sgdr", 50, 0.250005);
 }
 
-static void cosine_and_onecycle_match_pytorch(void **state) {
-    (void)state;
+static void cosine_and_onecycle_match_pytorch(void **) {
     /* CosineAnnealingLR(T_max=6, eta_min=0.1) */
     const double cosine[] = {0.5, 0.47320508, 0.4, 0.3, 0.2, 0.12679492};
     for (int i = 0; i < COUNT_OF(cosine); i++) {
@@ -102,14 +98,12 @@ static void cosine_and_onecycle_match_pytorch(void **state) {
     expect_rate("max_batches=1\npolicy=onecycle", 1, 0.5);
 }
 
-static void epochs_are_a_stream_of_full_batches(void **state) {
-    (void)state;
+static void epochs_are_a_stream_of_full_batches(void **) {
     assert_int_equal(settings_of("epochs=1", "").max_batches, 16);
     assert_int_equal(settings_of("epochs=8", "").max_batches, 125);
 }
 
-static void a_length_on_the_command_line_scales_the_schedule(void **state) {
-    (void)state;
+static void a_length_on_the_command_line_scales_the_schedule(void **) {
     const char *keys = "max_batches=1000\nburn_in=80\npolicy=steps\nsteps=-1,800,904\nscales=1,.1,.1";
     TrainSettings settings = settings_of(keys, "epochs=8");
     assert_int_equal(settings.max_batches, 125);
@@ -125,8 +119,7 @@ static void a_length_on_the_command_line_scales_the_schedule(void **state) {
     assert_int_equal(settings_of("burn_in=25", "epochs=16").burn_in, 25);
 }
 
-static void the_floor_yields_to_the_command_line(void **state) {
-    (void)state;
+static void the_floor_yields_to_the_command_line(void **) {
     const char *keys = "epochs=8\nmin_batches=240\nburn_in=25";
     assert_int_equal(settings_of(keys, "").epochs, 16);
     assert_int_equal(settings_of(keys, "epochs=8").max_batches, 125);
@@ -134,8 +127,7 @@ static void the_floor_yields_to_the_command_line(void **state) {
     assert_int_equal(settings_of(keys, "batch=8").epochs, 8);
 }
 
-static void contradictions_are_refused_with_their_line(void **state) {
-    (void)state;
+static void contradictions_are_refused_with_their_line(void **) {
     expect_refusal("", "", "a.cfg:1: there is nothing to train without a length");
     expect_refusal("epochs=1", "max_batches=0", "without a length");
     expect_refusal("epochs=1\nmax_batches=5", "", "a.cfg:4: epochs and max_batches both");
@@ -148,15 +140,14 @@ static void contradictions_are_refused_with_their_line(void **state) {
     assert_int_equal(settings_of("adam=1\nepochs=1", "").optimizer, OPTIMIZER_ADAM);
 }
 
-static void a_small_set_does_not_spend_the_whole_run_warming_up(void **state) {
-    (void)state;
+static void a_small_set_does_not_spend_the_whole_run_warming_up(void **) {
     const char *keys = "epochs=1\nmin_batches=240\nburn_in=25";
     assert_int_equal(settings_of(keys, "").max_batches, 250);
     assert_int_equal(settings_of(keys, "").burn_in, 25);
     assert_int_equal(settings_of(keys, "max_batches=50").burn_in, 5);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(burn_in_comes_before_every_policy),
         cmocka_unit_test(darknets_policies_keep_their_meaning),
@@ -168,5 +159,5 @@ int main(void) {
         cmocka_unit_test(contradictions_are_refused_with_their_line),
         cmocka_unit_test(a_small_set_does_not_spend_the_whole_run_warming_up),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

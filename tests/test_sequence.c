@@ -43,8 +43,7 @@ static Values kept_gradient(const char *layers, const char *key, Setup setup) {
     return gradient;
 }
 
-static void freezing_leaves_other_gradients_alone(void **state) {
-    (void)state;
+static void freezing_leaves_other_gradients_alone(void **) {
     for (int index = 0; index < COUNT_OF(nets) * back_end_count(); index++) {
         const char *layers = nets[index % COUNT_OF(nets)];
         Setup setup = back_end_at(index / COUNT_OF(nets));
@@ -57,7 +56,7 @@ static void freezing_leaves_other_gradients_alone(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {cmocka_unit_test(freezing_leaves_other_gradients_alone)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -75,14 +75,12 @@ static const char *const REFUSALS[][2] = {
     {IMAGE "[prior_box] min_size=1 variance=1,2", "four numbers"},
 };
 
-static void impossible_layers_are_refused(void **state) {
-    (void)state;
+static void impossible_layers_are_refused(void **) {
     for (int i = 0; i < COUNT_OF(REFUSALS); i++)
         expect_refusal(REFUSALS[i][0], NET_PREDICT, 8, LAST_LINE, REFUSALS[i][1]);
 }
 
-static void layers_that_move_nothing_are_free(void **state) {
-    (void)state;
+static void layers_that_move_nothing_are_free(void **) {
     const char *cfg =
         IMAGE "[reshape] shape=0,5,8\n[pad] before=0\n[slice] axes=1\n[empty]\n[transpose] order=0,2,3,1\n"
               "[reshape] shape=-1,6\n[reshape] unsqueeze=1\n[unstack]\n[transpose] swap=1,2";
@@ -109,9 +107,9 @@ static void expect_sums(const char *cfg, const float *data, double expected) {
         fill_with(ones.values, ones.shape, 1);
         fill_with(output.gradient, output.shape, 1);
         memcpy(second.values, data, (size_t)shape_count(second.shape) * sizeof *data);
-        net_forward(trial.net, &(Pass){0});
-        net_backward(trial.net, &(Pass){0});
-        double sums[2] = {0};
+        net_forward(trial.net, &(Pass){});
+        net_backward(trial.net, &(Pass){});
+        double sums[2] = {};
         for (int64_t at = 0; at < shape_count(output.shape); at++)
             sums[0] += output.values[at];
         for (int64_t at = 0; at < shape_count(ones.shape); at++)
@@ -121,8 +119,7 @@ static void expect_sums(const char *cfg, const float *data, double expected) {
     }
 }
 
-static void wild_indices_and_boxes_stay_inside(void **state) {
-    (void)state;
+static void wild_indices_and_boxes_stay_inside(void **) {
     expect_sums(SEQUENCE "[input] shape=6\n[gather] input=input from=0 axis=1",
                 (float[]){NAN, INFINITY, -INFINITY, FLT_MAX, -7.5F, 6.9F}, 5);
     /* Only the last two boxes have samples on the map: the first in one of its bins, the other in all four.
@@ -133,21 +130,19 @@ static void wild_indices_and_boxes_stay_inside(void **state) {
     expect_sums(IMAGE "[input] shape=8,4\n[roi_align] input=input from=0 size=2", *boxes, 6 * (1 + 4));
 }
 
-static void removed_rows_get_the_lowest_score(void **state) {
-    (void)state;
+static void removed_rows_get_the_lowest_score(void **) {
     Trial trial = trial_open("nms", "[net] shape=3,5\n[nms]", 0, setup_at(0), 0);
     trial_plan(&trial, NET_PREDICT, 1);
     const float rows[][5] = {{1, 0, 0, 2, 2}, {0, NAN, 0, 2, 2}, {3, 0, 0, 2, 2}};
     const float expected[][5] = {{3, 0, 0, 2, 2}, {0, NAN, 0, 2, 2}, {-FLT_MAX}};
     memcpy(net_input(trial.net), rows, sizeof rows);
-    net_forward(trial.net, &(Pass){0});
+    net_forward(trial.net, &(Pass){});
     assert_memory_equal(net_output(trial.net), expected, sizeof expected);
     trial_close(&trial);
 }
 
 /* These outputs are written past the caches. Each of their rows repeats the input's only one. */
-static void large_outputs_are_whole(void **state) {
-    (void)state;
+static void large_outputs_are_whole(void **) {
     const char *const cfgs[] = {
         "[net] channels=80 height=1 width=1\n[resize] size=230",
         "[net] shape=80\n[input] shape=230,230 indices=1\n[gather] input=input from=0"};
@@ -157,14 +152,14 @@ static void large_outputs_are_whole(void **state) {
         for (int input = 1; input < net_input_count(trial.net); input++)
             fill_with(net_input_at(trial.net, input).values, net_input_at(trial.net, input).shape, 0);
         trial_feed(&trial, 0, 0);
-        net_forward(trial.net, &(Pass){0});
+        net_forward(trial.net, &(Pass){});
         for (int64_t row = 0; row < 230 * 230; row++)
             assert_memory_equal(net_output(trial.net) + 80 * row, net_input(trial.net), 80 * sizeof(float));
         trial_close(&trial);
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(impossible_layers_are_refused),
         cmocka_unit_test(layers_that_move_nothing_are_free),
@@ -172,5 +167,5 @@ int main(void) {
         cmocka_unit_test(removed_rows_get_the_lowest_score),
         cmocka_unit_test(large_outputs_are_whole),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

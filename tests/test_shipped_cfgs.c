@@ -18,7 +18,7 @@ static Model *build(const char *path, const char *const *overrides, Device *devi
     assert_succeeds(config, error);
     for (; *overrides; overrides++)
         assert_succeeds(config_override(config, *overrides, &error), error);
-    Model *model = model_create(config, NULL, device, &error);
+    Model *model = model_create(config, nullptr, device, &error);
     assert_succeeds(model, error);
     return model;
 }
@@ -60,7 +60,7 @@ static void sizes_match_torchvision(void **state) {
 static void assert_learns(const char *path, Device *device) {
     enum { SEED = 1, MAX_STEPS = 20 };
     Model *model =
-        build(path, (const char *[]){"width=32", "height=32", "batch=8", "subdivisions=1", NULL}, device);
+        build(path, (const char *[]){"width=32", "height=32", "batch=8", "subdivisions=1", nullptr}, device);
     Error error;
     TrainSettings settings;
     assert_succeeds(train_settings_read(&model->config->sections[0], &settings, &error), error);
@@ -91,7 +91,7 @@ static void assert_learns(const char *path, Device *device) {
 
 static void every_cfg_learns(void **state) {
     glob_t found;
-    assert_int_equal(glob("cfg/*.cfg", 0, NULL, &found), 0);
+    assert_int_equal(glob("cfg/*.cfg", 0, nullptr, &found), 0);
     for (size_t i = 0; i < found.gl_pathc; i++)
         assert_learns(found.gl_pathv[i], *state);
     globfree(&found);
@@ -99,7 +99,7 @@ static void every_cfg_learns(void **state) {
 
 static int open_device(void **state) {
     Error error;
-    *state = cpu_open(2, NULL, TYPE_F32, &error);
+    *state = cpu_open(2, nullptr, TYPE_F32, &error);
     return *state ? 0 : -1;
 }
 
@@ -108,7 +108,7 @@ static int close_device(void **state) {
     return 0;
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sizes_match_torchvision),
         cmocka_unit_test(every_cfg_learns),

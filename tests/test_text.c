@@ -4,8 +4,7 @@
 #include "base/suggest.h"
 #include "base/text.h"
 
-static void every_way_of_saving_gives_the_same_lines(void **state) {
-    (void)state;
+static void every_way_of_saving_gives_the_same_lines(void **) {
     const char *files[] = {"cat\n\n big dog\n", "cat\r\n\r\n big dog\r\n", "cat\r\r big dog\r",
                            "cat \t\n  \n big dog  ", "\ufeffcat\r\n\n big dog"};
     for (int i = 0; i < COUNT_OF(files); i++) {
@@ -21,8 +20,7 @@ static void every_way_of_saving_gives_the_same_lines(void **state) {
     }
 }
 
-static void an_empty_file_has_no_lines(void **state) {
-    (void)state;
+static void an_empty_file_has_no_lines(void **) {
     Text text;
     Error error;
     assert_succeeds(text_load(&text, scratch_text("empty", ""), 100, &error), error);
@@ -30,8 +28,7 @@ static void an_empty_file_has_no_lines(void **state) {
     text_close(&text);
 }
 
-static void a_file_may_be_as_long_as_the_limit(void **state) {
-    (void)state;
+static void a_file_may_be_as_long_as_the_limit(void **) {
     static char line[50001];
     memset(line, 'x', sizeof line - 1);
     const char *path = scratch_text("long", line);
@@ -44,8 +41,7 @@ static void a_file_may_be_as_long_as_the_limit(void **state) {
     assert_contains(error.message, "49999 bytes");
 }
 
-static void what_is_not_text_is_refused_by_name(void **state) {
-    (void)state;
+static void what_is_not_text_is_refused_by_name(void **) {
     const struct {
         const char *path, *cause;
     } cases[] = {
@@ -65,8 +61,7 @@ static void what_is_not_text_is_refused_by_name(void **state) {
     }
 }
 
-static void numbers_are_whole_decimal_strings(void **state) {
-    (void)state;
+static void numbers_are_whole_decimal_strings(void **) {
     double number = 0;
     assert_true(text_to_number(" -.5 ", &number) && number == -0.5);
     assert_true(text_to_number("+25E-2", &number) && number == 0.25);
@@ -77,8 +72,7 @@ static void numbers_are_whole_decimal_strings(void **state) {
             FAIL_TEST("'%s' was read as %g", junk[i], number);
 }
 
-static void only_a_close_name_is_suggested(void **state) {
-    (void)state;
+static void only_a_close_name_is_suggested(void **) {
     const char *names[] = {"train", "size", "stride", "stride_x", "filters", "batch_normalize"};
     const char *cases[][2] = {
         {"trian", "; did you mean 'train'?"},
@@ -96,7 +90,7 @@ static void only_a_close_name_is_suggested(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_way_of_saving_gives_the_same_lines),
         cmocka_unit_test(an_empty_file_has_no_lines),
@@ -105,5 +99,5 @@ int main(void) {
         cmocka_unit_test(numbers_are_whole_decimal_strings),
         cmocka_unit_test(only_a_close_name_is_suggested),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

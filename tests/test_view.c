@@ -11,8 +11,7 @@ static void expect_view(View view, View expected) {
     assert_memory_equal(view.strides, expected.strides, (size_t)view.rank * sizeof(int64_t));
 }
 
-static void views_follow_pytorchs_axes(void **state) {
-    (void)state;
+static void views_follow_pytorchs_axes(void **) {
     View image = view_of(image_shape(2, 6, 4, 5));
     expect_view(image, (View){4, {2, 6, 4, 5}, {120, 1, 30, 6}});
     expect_view(view_narrow(image, 3, 4, 3, -2), (View){4, {2, 6, 4, 3}, {120, 1, 30, -12}, 24});
@@ -26,8 +25,7 @@ static void views_follow_pytorchs_axes(void **state) {
     assert_false(views_coincide(image, view_of((Shape){4, {2, 6, 4, 5}})));
 }
 
-static void shapes_broadcast_and_reshape_as_in_numpy(void **state) {
-    (void)state;
+static void shapes_broadcast_and_reshape_as_in_numpy(void **) {
     Shape result;
     assert_true(shape_broadcast((Shape){2, {4, 1}}, image_shape(2, 6, 1, 5), &result));
     assert_true(shape_same_sizes(result, image_shape(2, 6, 4, 5)) && result.channels_last);
@@ -37,8 +35,7 @@ static void shapes_broadcast_and_reshape_as_in_numpy(void **state) {
     assert_false(shape_same_order(image_shape(2, 6, 4, 5), (Shape){2, {2, 120}}));
 }
 
-static void simplified_views_pair_the_same_elements(void **state) {
-    (void)state;
+static void simplified_views_pair_the_same_elements(void **) {
     View pair[] = {view_of(image_shape(2, 6, 4, 5)),
                    view_broadcast(view_of(image_shape(1, 6, 1, 1)), image_shape(2, 6, 4, 5))};
     views_simplify(pair, 2);
@@ -54,7 +51,7 @@ static void simplified_views_pair_the_same_elements(void **state) {
         View views[] = {view_of(shape), view_broadcast(view_of(other), shape)};
         if (trial & 4)
             views[1] = view_narrow(views[1], 2, shape.sizes[2] - 1, shape.sizes[2], -1);
-        int64_t partners[3 * 3 * 3 * 3] = {0};
+        int64_t partners[3 * 3 * 3 * 3] = {};
         for (int64_t i = 0; i < shape_count(shape); i++)
             partners[view_offset(views[0], i)] = view_offset(views[1], i);
         views_simplify(views, 2);
@@ -67,11 +64,11 @@ static void simplified_views_pair_the_same_elements(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(views_follow_pytorchs_axes),
         cmocka_unit_test(shapes_broadcast_and_reshape_as_in_numpy),
         cmocka_unit_test(simplified_views_pair_the_same_elements),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

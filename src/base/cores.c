@@ -25,9 +25,9 @@ static void read_numbers(const char *folder, const char *name, double *first, do
     *first = *second = 0;
     if (!load_from(&text, folder, name))
         return;
-    char *rest = NULL;
+    char *rest = nullptr;
     *first = strtod(text.bytes, &rest);
-    *second = strtod(rest, NULL);
+    *second = strtod(rest, nullptr);
     text_close(&text);
 }
 
@@ -67,7 +67,7 @@ static double tightest_above(const char *root, const char *controllers, const ch
 
 static bool includes(const char *controllers, const char *controller) {
     char *list = format_text(",%s,", controllers), *item = format_text(",%s,", controller);
-    bool found = strstr(list, item) != NULL;
+    bool found = strstr(list, item) != nullptr;
     free(item);
     free(list);
     return found;
@@ -97,13 +97,13 @@ double cgroup_memory_limit(const char *root) {
     return tightest_limit(root, "memory", group_memory);
 }
 
-int usable_cores(void) {
+int usable_cores() {
     cpu_set_t allowed;
     bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
     long cores = known ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
     return (int)fmin((double)CLAMP(cores, 1, MAX_THREADS), ceil(cgroup_cpu_quota("")));
 }
 
-double usable_memory(void) {
+double usable_memory() {
     return fmin((double)sysconf(_SC_PHYS_PAGES) * (double)getpagesize(), cgroup_memory_limit(""));
 }

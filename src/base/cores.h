@@ -2,7 +2,7 @@
 #pragma once
 
 /* The cores in its affinity mask, or its cgroup's CPU quota rounded up, if that is less. */
-int usable_cores(void);
+int usable_cores();
 
 /* The tightest quota of its cgroup and those above, in cores, or infinity. `root` stands for "/". */
 double cgroup_cpu_quota(const char *root);
@@ -10,4 +10,4 @@ double cgroup_cpu_quota(const char *root);
 double cgroup_memory_limit(const char *root);
 
 /* The machine's memory in bytes, or that limit if that is less. */
-double usable_memory(void);
+double usable_memory();

@@ -6,8 +6,7 @@
 
 static void (*notice_handler)(const char *message);
 
-__attribute__((format(printf, 2, 0))) static Error compose(Place place, const char *format,
-                                                           va_list arguments) {
+[[gnu::format(printf, 2, 0)]] static Error compose(Place place, const char *format, va_list arguments) {
     Error text = {""};
     if (place.file && place.line > 0)
         snprintf(text.message, sizeof text.message, "%s:%d: ", place.file, place.line);

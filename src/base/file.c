@@ -27,7 +27,7 @@ static bool map_descriptor(int descriptor, const char *path, Mapping *mapping, E
                        S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
     if (status.st_size == 0)
         return true;
-    void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    void *data = mmap(nullptr, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED)
         return fail_with_errno(path, "read", error);
     *mapping = (Mapping){data, (size_t)status.st_size};
@@ -35,7 +35,7 @@ static bool map_descriptor(int descriptor, const char *path, Mapping *mapping, E
 }
 
 bool file_map(const char *path, Mapping *mapping, Error *error) {
-    *mapping = (Mapping){0};
+    *mapping = (Mapping){};
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe would wait for a writer */
     if (descriptor < 0)
         return fail_with_errno(path, "open", error);
@@ -47,13 +47,13 @@ bool file_map(const char *path, Mapping *mapping, Error *error) {
 void file_unmap(Mapping *mapping) {
     if (mapping->data)
         munmap((void *)mapping->data, mapping->bytes);
-    *mapping = (Mapping){0};
+    *mapping = (Mapping){};
 }
 
 static void atomic_file_release(AtomicFile *file) {
     free(file->path);
     free(file->temporary);
-    *file = (AtomicFile){0};
+    *file = (AtomicFile){};
 }
 
 bool atomic_file_open(AtomicFile *file, const char *path, Error *error) {
@@ -95,7 +95,7 @@ void atomic_file_sweep(const char *path) {
     char *copy = format_text("%s", path),
          *pattern = format_text("%s.+([0-9]).partial", strrchr(path, '/') + 1);
     DIR *folder = opendir(dirname(copy));
-    for (const struct dirent *entry = NULL; folder && (entry = readdir(folder));)
+    for (const struct dirent *entry = nullptr; folder && (entry = readdir(folder));)
         if (fnmatch(pattern, entry->d_name, FNM_EXTMATCH) == 0)
             unlinkat(dirfd(folder), entry->d_name, 0);
     if (folder)

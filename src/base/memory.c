@@ -21,9 +21,9 @@ void *allocate(size_t count, size_t size) {
     return or_abort(calloc(MAX(count, 1), size));
 }
 
-__attribute__((format(printf, 1, 0))) static char *format_list(const char *format, va_list arguments) {
-    char *text = NULL;
-    return or_abort(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+[[gnu::format(printf, 1, 0)]] static char *format_list(const char *format, va_list arguments) {
+    char *text = nullptr;
+    return or_abort(vasprintf(&text, format, arguments) < 0 ? nullptr : text);
 }
 
 char *format_text(const char *format, ...) {
@@ -55,7 +55,7 @@ bool pages_reserve(Pages *pages, size_t bytes, const char *purpose, Error *error
     pages_release(pages);
     size_t page = bytes >= HUGE_PAGE / 4 ? HUGE_PAGE : SMALL_PAGE;
     size_t size = (size_t)round_up((int64_t)MAX(bytes, 1), (int64_t)page);
-    char *mapped = mmap(NULL, size + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *mapped = mmap(nullptr, size + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapped == MAP_FAILED)
         return FAIL(error, "not enough memory for %s (%zu MiB)", purpose, size >> 20);
     /* Only an aligned range gets huge pages, so the spare page is trimmed from both ends. */
@@ -71,5 +71,5 @@ bool pages_reserve(Pages *pages, size_t bytes, const char *purpose, Error *error
 void pages_release(Pages *pages) {
     if (pages->data)
         munmap(pages->data, pages->bytes);
-    *pages = (Pages){0};
+    *pages = (Pages){};
 }

@@ -6,11 +6,11 @@
 #include <stddef.h>
 
 /* Zeroed memory for bookkeeping, to be given to free(). These abort when even that is not to be had. */
-__attribute__((malloc, returns_nonnull)) void *allocate(size_t count, size_t size);
-__attribute__((returns_nonnull)) PRINTF_LIKE(1) char *format_text(const char *format, ...);
-/* Adds to the end of an allocated text, or starts one if it is NULL. */
+[[gnu::malloc, gnu::returns_nonnull]] void *allocate(size_t count, size_t size);
+[[gnu::returns_nonnull]] PRINTF_LIKE(1) char *format_text(const char *format, ...);
+/* Adds to the end of an allocated text, or starts one if it is null. */
 PRINTF_LIKE(2) void append_text(char **text, const char *format, ...);
-__attribute__((returns_nonnull)) void *grow_by_one(void *array, size_t count, size_t size);
+[[gnu::returns_nonnull]] void *grow_by_one(void *array, size_t count, size_t size);
 
 /* Adds an item to an array that only APPEND has allocated, in amortised constant time. */
 #define APPEND(array, count, ...) \

@@ -22,7 +22,7 @@ void names_free(Names *names) {
     for (int i = 0; i < names->count; i++)
         free(names->items[i]);
     free(names->items);
-    *names = (Names){0};
+    *names = (Names){};
 }
 
 int names_find(const Names *names, const char *name) {

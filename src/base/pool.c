@@ -18,7 +18,7 @@
 
 /* A waiting thread spins, then offers its core to other processes, then sleeps. */
 enum { SPINS = 256 };
-static const double YIELD_SECONDS = 2e-3;
+constexpr double YIELD_SECONDS = 2e-3;
 
 typedef struct {
     _Atomic uint64_t tasks; /* the next task in the low half, the end of the run in the high half */
@@ -123,7 +123,7 @@ static void *work(void *argument) {
     leave_callers_core(worker);
     for (wait_until(has_work, worker); !pool->closing; wait_until(has_work, worker))
         run_tasks(pool, (int)(worker - pool->workers));
-    return NULL;
+    return nullptr;
 }
 
 void pool_run(Pool *pool, int count, Task *task, void *context) {
@@ -152,8 +152,8 @@ Pool *pool_create(int threads, Error *error) {
     pool->workers = allocate((size_t)threads, sizeof *pool->workers);
     pool->workers[0].pool = pool;
     pool->callers_core = sched_getcpu();
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->changed, NULL);
+    pthread_mutex_init(&pool->lock, nullptr);
+    pthread_cond_init(&pool->changed, nullptr);
 
     /* Workers inherit this mask, which leaves signals to the caller's threads. */
     sigset_t all;
@@ -164,16 +164,16 @@ Pool *pool_create(int threads, Error *error) {
     for (pool->threads = 1; pool->threads < threads; pool->threads++) {
         Worker *worker = &pool->workers[pool->threads];
         worker->pool = pool;
-        status = pthread_create(&worker->id, NULL, work, worker);
+        status = pthread_create(&worker->id, nullptr, work, worker);
         if (status != 0)
             break;
     }
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    pthread_sigmask(SIG_SETMASK, &callers, nullptr);
     if (status == 0)
         return pool;
-    error_set(error, (Place){0}, "cannot start %d threads: %s; ask for fewer", threads, strerror(status));
+    error_set(error, (Place){}, "cannot start %d threads: %s; ask for fewer", threads, strerror(status));
     pool_destroy(pool);
-    return NULL;
+    return nullptr;
 }
 
 void pool_destroy(Pool *pool) {
@@ -182,7 +182,7 @@ void pool_destroy(Pool *pool) {
     pool->closing = true;
     wake_sleepers(pool);
     for (int thread = 1; thread < pool->threads; thread++)
-        pthread_join(pool->workers[thread].id, NULL);
+        pthread_join(pool->workers[thread].id, nullptr);
     pthread_cond_destroy(&pool->changed);
     pthread_mutex_destroy(&pool->lock);
     free(pool->workers);

@@ -11,7 +11,7 @@ typedef uint64_t FloatMode;
 
 enum { FLUSH_DENORMALS = 0x8040 }; /* MXCSR's FTZ and DAZ */
 
-static inline FloatMode processor_float_mode(void) {
+static inline FloatMode processor_float_mode() {
     return _mm_getcsr();
 }
 
@@ -19,7 +19,7 @@ static inline void processor_set_float_mode(FloatMode mode) {
     _mm_setcsr((unsigned)mode);
 }
 
-static inline void processor_pause(void) {
+static inline void processor_pause() {
     _mm_pause();
 }
 
@@ -27,7 +27,7 @@ static inline void processor_pause(void) {
 
 enum { FLUSH_DENORMALS = 1 << 24 }; /* FPCR's FZ */
 
-static inline FloatMode processor_float_mode(void) {
+static inline FloatMode processor_float_mode() {
     FloatMode mode;
     __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
     return mode;
@@ -37,7 +37,7 @@ static inline void processor_set_float_mode(FloatMode mode) {
     __asm__ volatile("msr fpcr, %0" : : "r"(mode));
 }
 
-static inline void processor_pause(void) {
+static inline void processor_pause() {
     __asm__ volatile("yield");
 }
 
@@ -46,7 +46,7 @@ static inline void processor_pause(void) {
 #endif
 
 /* Arithmetic on denormals is up to a hundred times slower. Returns the mode it replaced. */
-static inline FloatMode processor_flush_denormals(void) {
+static inline FloatMode processor_flush_denormals() {
     FloatMode before = processor_float_mode();
     processor_set_float_mode(before | FLUSH_DENORMALS);
     return before;

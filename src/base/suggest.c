@@ -3,7 +3,6 @@
 #include "base/numbers.h"
 
 #include <ctype.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -15,7 +14,7 @@ static bool same_letter(char a, char b) {
 
 /* How many insertions, deletions, replacements and swaps of neighbours turn one name into the other. */
 static int edit_distance(const char *a, int a_length, const char *b, int b_length) {
-    int edits[LONGEST_NAME + 1][LONGEST_NAME + 1] = {{0}};
+    int edits[LONGEST_NAME + 1][LONGEST_NAME + 1] = {{}};
     for (int i = 0; i <= a_length; i++) {
         for (int j = 0; j <= b_length; j++) {
             if (i == 0 || j == 0) {

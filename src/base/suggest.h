@@ -4,7 +4,7 @@
 /* Start from {.typed = name}, offer every candidate, and append suggestion_text() to the message. */
 typedef struct {
     const char *typed;
-    const char *best; /* NULL while nothing is close */
+    const char *best; /* Null while nothing is close */
     int distance;
     char text[128];
 } Suggestion;

@@ -47,7 +47,7 @@ static void start_text(Text *text, char *bytes, const char *name) {
 
 bool text_read(Text *text, FILE *stream, const char *name, size_t limit, Error *error) {
     Place place = {name, 0};
-    char *bytes = NULL;
+    char *bytes = nullptr;
     size_t count = 0;
     FILE *memory = open_memstream(&bytes, &count);
     if (!memory)
@@ -76,7 +76,7 @@ void text_from_string(Text *text, const char *string, const char *name) {
 
 void text_close(Text *text) {
     free(text->bytes);
-    *text = (Text){0};
+    *text = (Text){};
 }
 
 char *text_trim(char *string) {
@@ -89,7 +89,7 @@ char *text_trim(char *string) {
 char *text_next_line(Text *text) {
     char *line = text->unread;
     if (!*line)
-        return NULL;
+        return nullptr;
     char *end = line + strcspn(line, "\r\n");
     text->unread = end + (*end == '\r');
     text->unread += *text->unread == '\n';
@@ -101,7 +101,7 @@ char *text_next_line(Text *text) {
 
 bool text_to_number(const char *string, double *number) {
     string += strspn(string, BLANKS);
-    char *end = NULL;
+    char *end = nullptr;
     *number = strtod(string, &end);
     /* strtod also takes hexadecimal, "inf" and "nan". */
     bool decimal = end > string && end == string + strspn(string, "+-.0123456789eE");

@@ -21,7 +21,7 @@ bool text_read(Text *text, FILE *stream, const char *name, size_t limit, Error *
 void text_from_string(Text *text, const char *string, const char *name);
 void text_close(Text *text);
 
-/* The next line, perhaps empty, without trailing blanks; NULL after the last. It lives until text_close. */
+/* The next line, perhaps empty, without trailing blanks; null after the last. It lives until text_close. */
 char *text_next_line(Text *text);
 
 /* Cuts off the trailing blanks, and returns the first character that is not blank. */

@@ -19,7 +19,7 @@ static const Backend *const backends[] = {&cpu_basics_generic, &cpu_basics_neon}
 static Device device;
 
 /* A pool of one starts no thread, so it cannot fail, and it keeps no state while it runs. */
-static void open_device(void) {
+static void open_device() {
     const char *const *names = cpu_instruction_sets();
     const char *cap = getenv("NNC_ISA");
     int best = 0;
@@ -30,7 +30,7 @@ static void open_device(void) {
         .backend = backends[best], .pool = pool_create(1, &unused), .name = names[best], .sum_slots = 1};
 }
 
-Device *blas_device(void) {
+Device *blas_device() {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, open_device);
     return &device;

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const DEVICE_NAMES[] = {"cpu", "cuda", NULL};
-static const char *const PRECISION_NAMES[] = {"f32", "bf16", NULL};
+static const char *const DEVICE_NAMES[] = {"cpu", "cuda", nullptr};
+static const char *const PRECISION_NAMES[] = {"f32", "bf16", nullptr};
 
 const Option common_flags[] = {
     FLAG_OPTION(CommonFlags, json, .help = "print results as JSON, one object to a line"),
@@ -27,14 +27,14 @@ const Option common_flags[] = {
 };
 
 const Command *const commands[] = {
-    &train_command, &predict_command, &eval_command, &info_command, &bench_command, &help_command, NULL,
+    &train_command, &predict_command, &eval_command, &info_command, &bench_command, &help_command, nullptr,
 };
 
 const Command *command_find(const char *name) {
     for (const Command *const *command = commands; *command; command++)
         if (strcmp((*command)->name, name) == 0)
             return *command;
-    return NULL;
+    return nullptr;
 }
 
 /* What getopt_long returns: OPERAND, a letter, or FIRST_FLAG plus a flag's place in the list. */
@@ -50,11 +50,11 @@ typedef struct {
 static bool add_flags(FlagList *flags, const Option *table, void *target, Error *error) {
     for (const Option *option = table; option && option->key && flags->count < MAX_FLAGS; option++) {
         int at = flags->count++, argument = option->kind == OPTION_FLAG ? no_argument : required_argument;
-        flags->longs[at] = (struct option){option->key, argument, NULL, FIRST_FLAG + at};
+        flags->longs[at] = (struct option){option->key, argument, nullptr, FIRST_FLAG + at};
         flags->options[at] = option;
         flags->targets[at] = target;
     }
-    const Section nothing_given = {0};
+    const Section nothing_given = {};
     return !table || options_read(&nothing_given, table, target, error);
 }
 
@@ -68,12 +68,12 @@ static bool refuse_flag(const Command *command, const FlagList *flags, const cha
     if (command && command->takes_overrides)
         options_find(net_section_tables, &key);
     if (key.best && (!flag.best || key.distance < flag.distance))
-        error_set(error, (Place){0}, "unknown flag '%s'; to set the cfg's key, write %s=VALUE", name,
+        error_set(error, (Place){}, "unknown flag '%s'; to set the cfg's key, write %s=VALUE", name,
                   key.best);
     else if (flag.best)
-        error_set(error, (Place){0}, "unknown flag '%s'; did you mean '--%s'?", name, flag.best);
+        error_set(error, (Place){}, "unknown flag '%s'; did you mean '--%s'?", name, flag.best);
     else
-        error_set(error, (Place){0}, "unknown flag '%s'", name);
+        error_set(error, (Place){}, "unknown flag '%s'", name);
     free(name);
     return false;
 }
@@ -82,7 +82,7 @@ static bool set_flag(const FlagList *flags, int index, const char *value, Error 
     const Option *option = flags->options[index];
     if (value && !*value)
         return FAIL(error, "--%s needs a value", option->key);
-    return option_parse(option, value ? value : "1", (Place){0}, flags->targets[index], error) ||
+    return option_parse(option, value ? value : "1", (Place){}, flags->targets[index], error) ||
            FAIL(error, "--%s", error->message);
 }
 
@@ -132,7 +132,7 @@ static bool check_operand_count(const Arguments *arguments, Error *error) {
 static bool read_words(Arguments *arguments, FlagList *flags, int count, char **words, Error *error) {
     for (bool valid = true; valid;) {
         const char *word = words[optind];
-        int found = getopt_long(count, words, "-:h", flags->longs, NULL);
+        int found = getopt_long(count, words, "-:h", flags->longs, nullptr);
         switch (found) {
         case -1: return true;
         case 'h': arguments->common.help = true; break;
@@ -146,8 +146,8 @@ static bool read_words(Arguments *arguments, FlagList *flags, int count, char **
 }
 
 bool arguments_parse(Arguments *arguments, int count, char **words, Error *error) {
-    *arguments = (Arguments){0};
-    FlagList flags = {0};
+    *arguments = (Arguments){};
+    FlagList flags = {};
     if (!add_flags(&flags, common_flags, &arguments->common, error) ||
         !read_words(arguments, &flags, count, words, error))
         return false;

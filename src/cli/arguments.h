@@ -16,13 +16,13 @@ typedef struct {
 /* The flags that every command takes. */
 extern const Option common_flags[];
 
-/* Ends with NULL. */
+/* Ends with null. */
 extern const Command *const commands[];
 
 const Command *command_find(const char *name);
 
 typedef struct {
-    const Command *command; /* NULL if none was named */
+    const Command *command; /* Null if none was named */
     CommonFlags common;
     Invocation invocation;
 } Arguments;

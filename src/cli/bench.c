@@ -35,15 +35,15 @@ static const Option flags_table[] = {
 };
 
 enum { SEED = 1, MIN_WARM_UP_STEPS = 2, MIN_TIMED_STEPS = 3, MAX_TIMED_STEPS = 10 * 1000 * 1000 };
-static const double WARM_UP_SHARE = 0.15;
+constexpr double WARM_UP_SHARE = 0.15;
 
 /* An update costs the same at any rate. At this one, the net neither diverges nor learns its batch by heart.
  */
-static const float IDLE_RATE = 1e-8F;
+constexpr float IDLE_RATE = 1e-8F;
 
 typedef struct {
     Model *model;
-    Stepper stepper; /* its net is NULL when there is no update */
+    Stepper stepper; /* its net is null when there is no update */
     bool training, scored, only_updates;
     int batch, passes;
 } Bench;
@@ -124,7 +124,7 @@ static bool take_step(Bench *bench, Error *error) {
         net_queue_backward(net, &pass);
         return net_wait(net, error);
     }
-    StepResult result = {0};
+    StepResult result = {};
     if (!(bench->only_updates && stepper->steps > 0 ? stepper_update : stepper_step)(stepper, &result, error))
         return false;
     return result.finite || FAIL(error, "the loss is not finite at step %lld, so its time would mean nothing",
@@ -137,7 +137,7 @@ static int compare_doubles(const void *left, const void *right) {
 }
 
 static bool time_steps(Bench *bench, double seconds, int min_steps, Timing *timing, Error *error) {
-    double *times = NULL, start = clock_seconds(), now = start;
+    double *times = nullptr, start = clock_seconds(), now = start;
     int count = 0;
     bool running = true;
     do {
@@ -159,14 +159,14 @@ static bool time_steps(Bench *bench, double seconds, int min_steps, Timing *timi
 }
 
 /* Not from getrusage, whose peak includes that of the program which started this one. */
-static double peak_rss_mib(void) {
+static double peak_rss_mib() {
     static const char KEY[] = "VmHWM:";
     Text status;
     Error no_proc;
     if (!text_load(&status, "/proc/self/status", 1 << 20, &no_proc))
         return NAN;
     const char *line = strstr(status.bytes, KEY);
-    double peak = line ? strtod(line + strlen(KEY), NULL) / 1024 : NAN;
+    double peak = line ? strtod(line + strlen(KEY), nullptr) / 1024 : NAN;
     text_close(&status);
     return peak;
 }

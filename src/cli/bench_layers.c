@@ -27,7 +27,7 @@ static Work add_work(Work a, Work b) {
 }
 
 static Row total_row(const Net *net, const Timing *timing) {
-    Row total = {0};
+    Row total = {};
     for (int i = 0; i < net_layer_count(net); i++) {
         Row row = layer_row(net_layer_report(net, i), timing);
         total = (Row){add_work(total.forward, row.forward), add_work(total.backward, row.backward)};

@@ -53,7 +53,7 @@ static const Option darknet_options[] = {
 
 const Option *const net_section_tables[] = {
     net_options,          model_options, preprocessing_options, train_options, data_options,
-    augmentation_options, plan_options,  darknet_options,       NULL,
+    augmentation_options, plan_options,  darknet_options,       nullptr,
 };
 
 bool apply_overrides(Config *config, const Invocation *invocation, Error *error) {
@@ -78,20 +78,20 @@ bool is_model(const char *path) {
 
 Model *open_cfg_or_model(const Invocation *invocation, Error *error) {
     const char *path = invocation->operands[0];
-    Safetensors *file = NULL;
-    Config *config = NULL;
+    Safetensors *file = nullptr;
+    Config *config = nullptr;
     if (is_model(path)) {
         file = model_open_file(path, error);
-        config = file ? model_stored_config(file, error) : NULL;
+        config = file ? model_stored_config(file, error) : nullptr;
     } else {
         config = config_load(path, error);
     }
     if (config && apply_overrides(config, invocation, error))
         return file ? model_restore(file, config, invocation->device, error)
-                    : model_create(config, NULL, invocation->device, error);
+                    : model_create(config, nullptr, invocation->device, error);
     config_destroy(config);
     safetensors_close(file);
-    return NULL;
+    return nullptr;
 }
 
 int prediction_batch(const Model *model, const Device *device) {
@@ -131,7 +131,7 @@ json_t *shape_json(Shape shape) {
 
 json_t *layer_json(LayerReport layer) {
     return json_pack("{s:s, s:o*, s:o, s:I, s:I}", "type", layer.type, "name",
-                     layer.name ? json_text(layer.name) : NULL, "output", shape_json(layer.output),
+                     layer.name ? json_text(layer.name) : nullptr, "output", shape_json(layer.output),
                      "parameters", (json_int_t)layer.parameters, "flops", (json_int_t)layer.forward_flops);
 }
 

@@ -33,7 +33,7 @@ typedef struct {
 
 extern const Command train_command, predict_command, eval_command, info_command, bench_command, help_command;
 
-/* The option tables of [net], then NULL. */
+/* The option tables of [net], then null. */
 extern const Option *const net_section_tables[];
 
 /* Applies the key=value arguments, then refuses a [net] key that no table has. */
@@ -48,7 +48,7 @@ Model *open_cfg_or_model(const Invocation *invocation, Error *error);
 /* How many samples to predict at once when there are plenty. */
 int prediction_batch(const Model *model, const Device *device);
 
-/* Prints a line of the first few names, each with its size unless `sizes` is NULL. */
+/* Prints a line of the first few names, each with its size unless `sizes` is null. */
 void print_classes(FILE *stream, const Names *classes, const int *sizes);
 
 int64_t count_parameters(const Net *net);

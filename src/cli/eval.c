@@ -73,8 +73,8 @@ static bool score(Model *model, Dataset *dataset, const Invocation *invocation, 
     preprocess_report_unscaled(&model->preprocessing, &job.split->samples->source->array);
     Evaluation evaluation;
     progress_start(0, job.split->count, invocation->quiet);
-    bool scored =
-        feed_check(model, job.loader, NULL, error) && model->task->evaluate(model, &job, &evaluation, error);
+    bool scored = feed_check(model, job.loader, nullptr, error) &&
+                  model->task->evaluate(model, &job, &evaluation, error);
     progress_clear();
     loader_destroy(job.loader);
     if (!scored)
@@ -100,7 +100,7 @@ static int run(const Invocation *invocation, Error *error) {
         model && (net_has_loss(model->net) || FAIL(error, "the model has no loss to score it by"));
     Dataset *dataset = scorable ? feed_open_data(model->config, model->task != &classify_task,
                                                  invocation->operands[1], error)
-                                : NULL;
+                                : nullptr;
     bool scored = dataset && score(model, dataset, invocation, error);
     dataset_close(dataset);
     model_destroy(model);

@@ -64,7 +64,7 @@ static void print_keys(const Option *const *tables) {
         for (const Option *option = *table; option->key; option++)
             if (option->kind != OPTION_UNUSED)
                 print_option(option, "");
-    char *unused = NULL;
+    char *unused = nullptr;
     for (const Option *const *table = tables; *table; table++)
         for (const Option *option = *table; option->key; option++)
             if (option->kind == OPTION_UNUSED)
@@ -76,7 +76,7 @@ static void print_keys(const Option *const *tables) {
 }
 
 /* Down the columns, as ls does. */
-static void print_layer_names(void) {
+static void print_layer_names() {
     int count = layer_type_count(), width = 2;
     for (int i = 0; i < count; i++)
         width = MAX(width, (int)strlen(layer_type_help(i).name) + 2);
@@ -88,7 +88,7 @@ static void print_layer_names(void) {
     }
 }
 
-static void print_overview(void) {
+static void print_overview() {
     puts("nnc trains and runs neural networks.\n\nusage: nnc COMMAND ARGUMENT ... [FLAG ...]\n\nCommands:");
     for (const Command *const *command = commands; *command; command++)
         print_row("", (*command)->name, (*command)->summary);
@@ -147,17 +147,17 @@ static bool print_section_help(const char *topic, Suggestion *suggestion) {
 }
 
 static int run(const Invocation *invocation, Error *error) {
-    const char *topic = invocation->operand_count ? invocation->operands[0] : NULL;
+    const char *topic = invocation->operand_count ? invocation->operands[0] : nullptr;
     if (((const HelpFlags *)invocation->flags)->markdown) {
         if (!topic) {
             print_layer_reference();
             return STATUS_DONE;
         }
-        error_set(error, (Place){0}, "--markdown covers all layers; leave out '%s'", topic);
+        error_set(error, (Place){}, "--markdown covers all layers; leave out '%s'", topic);
         return STATUS_USAGE;
     }
     if (!topic || command_find(topic)) {
-        print_help(topic ? command_find(topic) : NULL);
+        print_help(topic ? command_find(topic) : nullptr);
         return STATUS_DONE;
     }
     Suggestion suggestion = {.typed = topic};
@@ -165,7 +165,7 @@ static int run(const Invocation *invocation, Error *error) {
         return STATUS_DONE;
     for (const Command *const *command = commands; *command; command++)
         suggestion_offer(&suggestion, (*command)->name);
-    error_set(error, (Place){0}, "there is no command or layer '%s'%s", topic, suggestion_text(&suggestion));
+    error_set(error, (Place){}, "there is no command or layer '%s'%s", topic, suggestion_text(&suggestion));
     return STATUS_USAGE;
 }
 

@@ -2,5 +2,5 @@
 
 #include "cli/command.h"
 
-/* That command's help, or with NULL the overview. */
+/* That command's help, or with null the overview. */
 void print_help(const Command *command);

@@ -37,7 +37,7 @@ static void print_as_json(const Model *model, const Totals *totals) {
                          "flops", (json_int_t)totals->flops, "input", shape_json(net_input_shape(model->net)),
                          "layers", layers, "classes", classes, "predict_mib",
                          mebibytes(totals->prediction_bytes), "train_mib",
-                         totals->training_bytes ? json_real(mebibytes(totals->training_bytes)) : NULL));
+                         totals->training_bytes ? json_real(mebibytes(totals->training_bytes)) : nullptr));
 }
 
 static void print_as_table(const Model *model, const Totals *totals) {
@@ -58,13 +58,13 @@ static void print_as_table(const Model *model, const Totals *totals) {
     putchar('\n');
     if (model->classes.count) {
         printf("%d classes: ", model->classes.count);
-        print_classes(stdout, &model->classes, NULL);
+        print_classes(stdout, &model->classes, nullptr);
     }
 }
 
 static int run(const Invocation *invocation, Error *error) {
     Model *model = open_cfg_or_model(invocation, error);
-    Totals totals = {0};
+    Totals totals = {};
     bool measured = model && measure(model, &totals, error);
     if (measured)
         (invocation->json ? print_as_json : print_as_table)(model, &totals);

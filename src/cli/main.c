@@ -21,7 +21,7 @@ static Device *open_gpu(const CommonFlags *flags, int threads, Error *error) {
     if (gpu && gpu->precision != precision_or(flags, gpu->precision))
         notice("this GPU has no bf16 (%s); running in f32", gpu->name);
     if (!gpu && flags->device == DEVICE_CUDA)
-        error_set(error, (Place){0}, "%s; use --device cpu", error->message);
+        error_set(error, (Place){}, "%s; use --device cpu", error->message);
     return gpu;
 }
 
@@ -69,7 +69,7 @@ static void print_usage_hint(const Command *command) {
 }
 
 /* Results that did not arrive make the run a failure. */
-static bool flush_results(void) {
+static bool flush_results() {
     errno = 0;
     if (fflush(stdout) == 0 && !ferror(stdout))
         return true;

@@ -111,8 +111,8 @@ static void print_as_text(const Prediction *prediction, const json_t *result) {
                100 * json_real_value(json_object_get(class, "score")));
     }
     print_values(json_object_get(result, "values"));
-    const char *name = NULL;
-    json_t *values = NULL;
+    const char *name = nullptr;
+    json_t *values = nullptr;
     json_object_foreach(json_object_get(result, "outputs"), name, values) {
         printf("  %s", name);
         print_values(values);
@@ -125,7 +125,7 @@ static void handle_prediction(void *context, const Prediction *prediction) {
         keep_raw_row(output, index, prediction);
     output->results++;
     json_t *result = json_pack("{s:o, s:o*}", "input", json_text(prediction->path), "sample",
-                               prediction->sample >= 0 ? json_integer(prediction->sample) : NULL);
+                               prediction->sample >= 0 ? json_integer(prediction->sample) : nullptr);
     if (prediction->problem) {
         output->failures++;
         fflush(stdout); /* keeps the order when both streams go to one place */

@@ -10,7 +10,8 @@
 #include <unistd.h>
 
 enum { BAR_WIDTH = 20, USUAL_COLUMNS = 80 };
-static const double REDRAW_SECONDS = 0.1, LINE_SECONDS = 10;
+constexpr double REDRAW_SECONDS = 0.1;
+constexpr double LINE_SECONDS = 10;
 
 static struct {
     int64_t first, total;
@@ -29,7 +30,7 @@ DurationText duration_text(double seconds) {
     return duration;
 }
 
-void progress_clear(void) {
+void progress_clear() {
     if (progress.drawn)
         fputs("\r\033[K", stderr);
     progress.drawn = false;
@@ -50,14 +51,14 @@ void progress_start(int64_t done, int64_t total, bool quiet) {
         notice_set_handler(print_above_bar);
 }
 
-bool progress_is_due(void) {
+bool progress_is_due() {
     if (progress.quiet)
         return false;
     double waited = clock_seconds() - progress.shown;
     return progress.terminal ? !progress.drawn || waited >= REDRAW_SECONDS : waited >= LINE_SECONDS;
 }
 
-static int terminal_columns(void) {
+static int terminal_columns() {
     struct winsize size;
     return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : USUAL_COLUMNS;
 }

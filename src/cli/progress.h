@@ -9,11 +9,11 @@
 void progress_start(int64_t done, int64_t total, bool quiet);
 
 /* Whether it is time to call progress_show, so that the text need not be made at every step. */
-bool progress_is_due(void);
+bool progress_is_due();
 PRINTF_LIKE(2) void progress_show(int64_t done, const char *format, ...);
 
 /* Takes the bar off the screen. */
-void progress_clear(void);
+void progress_clear();
 
 /* Such as "0:42" or "3:05:09". */
 typedef struct {

@@ -63,7 +63,7 @@ static void print_layer(const LayerHelp *layer) {
     print_keys(layer, false);
 }
 
-void print_layer_reference(void) {
+void print_layer_reference() {
     puts("<!-- `make docs` writes this page from the option tables in src/layers. -->\n# Layers\n\n"
          "`nnc help LAYER` prints the same for one layer. [config.md](config.md) has the syntax.\n");
     for (int i = 0; i < layer_type_count(); i++)

@@ -1,4 +1,4 @@
 #pragma once
 
 /* Writes docs/layers.md to standard output. */
-void print_layer_reference(void);
+void print_layer_reference();

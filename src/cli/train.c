@@ -37,12 +37,12 @@ static void note_signal(int number) {
     received_signal = number;
 }
 
-static void catch_signals(void) {
+static void catch_signals() {
     struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGINT, &action, nullptr);
+    sigaction(SIGTERM, &action, nullptr);
     if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* nohup's choice stands */
-        sigaction(SIGHUP, &action, NULL);
+        sigaction(SIGHUP, &action, nullptr);
     /* Ctrl-C also ends a `tee` that reads the output, and that must not keep the run from saving. */
     signal(SIGPIPE, SIG_IGN);
 }
@@ -69,7 +69,7 @@ static void show_review(void *context, const Run *run, const Evaluation *validat
     timing->last_event = clock_seconds();
     if (timing->quiet)
         return;
-    char *scores = validation ? evaluation_text(validation) : NULL;
+    char *scores = validation ? evaluation_text(validation) : nullptr;
     bool best = validation && run->history.best_step == run->stepper.steps;
     progress_clear();
     fprintf(stderr, "epoch %.5g  %s  loss %.4f%s%s%s\n", run_epochs(run),
@@ -130,7 +130,7 @@ static json_t *result_json(const Run *run, const Timing *timing) {
 }
 
 static void print_result(const Run *run) {
-    char *scores = has_validated(run) ? evaluation_text(&run->history.best) : NULL;
+    char *scores = has_validated(run) ? evaluation_text(&run->history.best) : nullptr;
     printf("%s  step %" PRId64 "%s%s\n", run->folder.best, run->history.best_step,
            scores ? "  validation: " : "", scores ? scores : "");
     free(scores);
@@ -168,11 +168,11 @@ static Run *open_run(const Invocation *invocation, Error *error) {
             error, (Place){path, 0},
             "not a cfg; train takes the cfg first, then the data, and a model to start from as --weights");
     if (!config)
-        return NULL;
+        return nullptr;
     WrittenLength written = length_as_written(&config->sections[0]);
     if (!apply_overrides(config, invocation, error)) {
         config_destroy(config);
-        return NULL;
+        return nullptr;
     }
     const TrainFlags *given = invocation->flags;
     RunRequest request = {.config = config,

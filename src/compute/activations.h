@@ -39,6 +39,6 @@ typedef enum {
 #define ACTIVATION_ENUMERATOR(id, ...) ACTIVATION_##id,
 typedef enum { ACTIVATIONS(ACTIVATION_ENUMERATOR) } Activation;
 
-/* Indexed by Activation. The names end with NULL. */
+/* Indexed by Activation. The names end with null. */
 extern const char *const activation_names[];
 extern const ActivationShape activation_shapes[];

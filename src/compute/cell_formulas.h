@@ -37,7 +37,7 @@ FORMULA lane lstm_output(LstmInputs in, lane memory) {
 FORMULA LstmInputs lstm_gradients(LstmInputs in, lane memory, lane of_output, lane of_memory) {
     LstmGates gates = lstm_gates(in, memory);
     lane squashed = hyperbolic_tangent(memory);
-    LstmInputs of = {0};
+    LstmInputs of = {};
     of.scales.output = of_output * gates.output * squashed;
     of.sums.output = of.scales.output * in.scales.output * (1 - gates.output);
     of_memory += of_output * in.scales.output * gates.output * (1 - squashed * squashed) +

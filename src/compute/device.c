@@ -32,7 +32,7 @@ void device_release(Device *device, MemoryKind kind, Pages *pages) {
         pages_release(pages);
     else if (pages->data)
         device->accelerator->free(kind, pages->data);
-    *pages = (Pages){0};
+    *pages = (Pages){};
 }
 
 void device_send(Device *device, Shipment shipment) {
@@ -71,7 +71,7 @@ void mirror_release(Device *device, Mirror *mirror) {
     if (device->accelerator)
         device_release(device, MEMORY_DEVICE, &mirror->device);
     device_release(device, mirror->kind, &mirror->host);
-    *mirror = (Mirror){0};
+    *mirror = (Mirror){};
 }
 
 void device_replay(Device *device, Recording *recording, QueueWork *queue, void *context) {
@@ -84,5 +84,5 @@ void device_replay(Device *device, Recording *recording, QueueWork *queue, void 
 void device_forget(Device *device, Recording *recording) {
     if (recording->graph)
         device->accelerator->forget(recording->graph);
-    *recording = (Recording){0};
+    *recording = (Recording){};
 }

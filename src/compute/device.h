@@ -15,7 +15,7 @@ typedef struct {
     const char *name;               /* the instruction set in use, such as "avx512", or the GPU */
     ElementType precision;          /* what was asked for, if the device has it; otherwise f32 */
     int sum_slots;                  /* into how many partial sums a reduction may be split */
-    const Accelerator *accelerator; /* NULL for the CPU */
+    const Accelerator *accelerator; /* Null for the CPU */
 } Device;
 
 void device_close(Device *device);
@@ -61,7 +61,7 @@ bool mirror_reserve(Device *device, Mirror *mirror, MemoryKind kind, size_t byte
 void mirror_release(Device *device, Mirror *mirror);
 
 static inline Shipment mirror_whole(const Mirror *mirror) {
-    return (Shipment){mirror->host.data, mirror->device.data, mirror->bytes, NULL};
+    return (Shipment){mirror->host.data, mirror->device.data, mirror->bytes, nullptr};
 }
 
 /* Work that is queued again and again, with the same jobs. Whatever changes must be in memory. */
@@ -77,9 +77,9 @@ void device_replay(Device *device, Recording *recording, QueueWork *queue, void 
 void device_forget(Device *device, Recording *recording);
 
 struct Accelerator {
-    void *(*allocate)(MemoryKind kind, size_t bytes); /* NULL if there is not enough */
+    void *(*allocate)(MemoryKind kind, size_t bytes); /* Null if there is not enough */
     void (*free)(MemoryKind kind, void *memory);
-    size_t (*free_bytes)(void);
+    size_t (*free_bytes)();
     void (*send)(Device *, const Shipment *);
     void (*fetch)(Device *, const Shipment *);
     bool (*wait)(Device *, Error *);

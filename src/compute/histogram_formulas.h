@@ -25,7 +25,7 @@ typedef struct {
     lane least, most, sum, squares;
 } Statistics;
 
-FORMULA Statistics no_statistics(void) {
+FORMULA Statistics no_statistics() {
     Statistics none = {lane_of(INFINITY), lane_of(-INFINITY), ZERO, ZERO};
     return none;
 }

@@ -4,7 +4,7 @@
 #include "compute/jobs/recurrence.h"
 
 static inline CellRows rows_at(const RecurrenceShape *shape, float *tensor, int64_t step, int64_t width) {
-    return (CellRows){tensor ? tensor + step * shape->batch * width : NULL, width};
+    return (CellRows){tensor ? tensor + step * shape->batch * width : nullptr, width};
 }
 
 static inline CellRows from_column(CellRows rows, int64_t column) {

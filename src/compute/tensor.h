@@ -1,7 +1,6 @@
 /* Shapes and element types. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

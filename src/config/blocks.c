@@ -13,7 +13,7 @@ enum { MAX_DEPTH = 16, MAX_EXPANDED_SECTIONS = 20000 };
 static const char REQUIRED[] = "?";
 
 /* A use hands these on to each of its layers that lacks them. */
-static const char *const INHERITED_KEYS[] = {"learning_rate", "stopbackward", NULL};
+static const char *const INHERITED_KEYS[] = {"learning_rate", "stopbackward", nullptr};
 
 /* A section on its way to becoming layers. */
 typedef struct {
@@ -62,7 +62,7 @@ static void apply_overrides(const Scope *scope, Section *section, const char *pa
 static bool check_keys(const Section *section, const Section *definitions, const Block *block, Error *error) {
     for (int i = 0; i < section->entry_count; i++) {
         const Entry *entry = &section->entries[i];
-        if (block ? use_takes(block, entry->key) : section_find(definitions, entry->key) != NULL)
+        if (block ? use_takes(block, entry->key) : section_find(definitions, entry->key) != nullptr)
             continue;
         Suggestion suggestion = {.typed = entry->key};
         for (int j = 0; j < definitions->entry_count; j++)
@@ -75,26 +75,26 @@ static bool check_keys(const Section *section, const Section *definitions, const
 }
 
 static bool refers_to_layers(const Section *section, const char *key) {
-    return word_is_among(key, (const char *const[]){"from", "share", "share_index", NULL}) ||
+    return word_is_among(key, (const char *const[]){"from", "share", "share_index", nullptr}) ||
            (strcmp(key, "layers") == 0 && strcmp(section->type, "route") == 0) ||
            (strcmp(key, "mask") == 0 &&
-            word_is_among(section->type, (const char *const[]){"attention", "self_attention", NULL}));
+            word_is_among(section->type, (const char *const[]){"attention", "self_attention", nullptr}));
 }
 
 /* These layers read no previous one, and refuse input=. */
 static bool takes_no_input(const Section *section) {
-    return word_is_among(section->type, (const char *const[]){"input", "parameter", "route", NULL});
+    return word_is_among(section->type, (const char *const[]){"input", "parameter", "route", nullptr});
 }
 
-/* How the next layer refers to these: by name, or else by counting back. NULL after a failure. */
+/* How the next layer refers to these: by name, or else by counting back. Null after a failure. */
 static const char *spell(const Scope *scope, const References *references) {
     const char *list = "";
     for (int i = 0; i < references->count; i++) {
         int layer = references->layers[i];
         const Entry *name =
-            layer < 0 ? NULL : section_find(&scope->expansion->config->sections[layer + 1], "name");
+            layer < 0 ? nullptr : section_find(&scope->expansion->config->sections[layer + 1], "name");
         if (name && !expansion_spend(scope->expansion, strlen(list) + strlen(name->value), name->place))
-            return NULL;
+            return nullptr;
         const char *comma = i > 0 ? "," : "";
         list = expansion_keep(scope->expansion,
                               name ? format_text("%s%s%s", list, comma, name->value)
@@ -105,14 +105,14 @@ static const char *spell(const Scope *scope, const References *references) {
 
 static bool copy_entry(const Scope *scope, const Step *step, const Entry *entry, Section *layer) {
     References references;
-    const char *value = NULL;
+    const char *value = nullptr;
     if (!refers_to_layers(layer, entry->key))
         value = scope_evaluate(scope, step->bindings, entry);
     else if (scope_resolve(scope, step->bindings, entry, &references))
         value = spell(scope, &references);
     if (value)
         section_set(layer, entry->key, value, entry->place);
-    return value != NULL;
+    return value != nullptr;
 }
 
 static bool add_layer(const Scope *scope, Step *step) {
@@ -121,11 +121,11 @@ static bool add_layer(const Scope *scope, Step *step) {
     if (step->named)
         section_set(&layer, "name", step->path, section_place_of(section, "name"));
     const char *input = spell(scope, &(References){{step->layer}, 1});
-    bool needs_input = takes_no_input(section) ? section_find(section, "input") != NULL
+    bool needs_input = takes_no_input(section) ? section_find(section, "input") != nullptr
                                                : step->layer != layer_count(scope) - 1;
     if (input && needs_input)
         section_set(&layer, "input", input, section_place_of(section, "input"));
-    bool copied = input != NULL;
+    bool copied = input != nullptr;
     for (int i = 0; copied && i < section->entry_count; i++)
         copied = key_is_structural(section->entries[i].key) ||
                  copy_entry(scope, step, &section->entries[i], &layer);
@@ -265,7 +265,7 @@ static bool count_step(Expansion *expansion, const Step *step) {
 
 /* The section as repetition `index` has it. */
 static Section repetition_of(const Section *section, int index) {
-    Section copy = section_copy(section, NULL);
+    Section copy = section_copy(section, nullptr);
     section_remove(&copy, "repeat");
     section_remove(&copy, "input");
     for (int i = 0; i < section->entry_count; i++) {
@@ -337,7 +337,7 @@ static bool expand_section(Scope *scope, const Step *use) {
     Step step = {section_copy(written, scope->trail), use->path, use->named, scope->bindings,
                  scope->outputs[scope->position]};
     if (!is_wrapper(scope->block)) {
-        step.named = name != NULL;
+        step.named = name != nullptr;
         step.path = expansion_keep(
             expansion, name ? format_text("%s%s", scope->path, name->value)
                             : format_text("%s%s_%d", scope->path, written->type, scope->position));
@@ -372,9 +372,9 @@ static bool bind_globals(Scope *scope, Section *constants) {
                   net->entries[i].value);
     bind_text(scope, &scope->bindings, "input", BLOCK_INPUT);
     if (expansion->outline.constants) {
-        *constants = section_copy(expansion->outline.constants, NULL);
+        *constants = section_copy(expansion->outline.constants, nullptr);
         apply_overrides(scope, constants, "constants");
-        if (!check_keys(constants, expansion->outline.constants, NULL, expansion->error))
+        if (!check_keys(constants, expansion->outline.constants, nullptr, expansion->error))
             return false;
     }
     for (int i = 0; i < constants->entry_count; i++)
@@ -388,7 +388,7 @@ bool expand_blocks(Config *config, Error *error) {
     Expansion expansion = {.config = config, .error = error};
     Scope scope = {
         .expansion = &expansion, .block = &expansion.outline.main, .path = "", .trail = config->file};
-    Section constants = {0};
+    Section constants = {};
     Step net = {.path = "", .layer = -1};
     bool expanded = outline_read(&expansion.outline, config->written, error) &&
                     bind_globals(&scope, &constants) && expand_sections(&scope, &net);

@@ -46,20 +46,20 @@ static Section *find_layer(Config *config, const char *layer, Error *error) {
         if (name)
             suggestion_offer(&suggestion, name->value);
     }
-    char *end = NULL;
+    char *end = nullptr;
     long index = strtol(layer, &end, 10);
     if (isdigit((unsigned char)*layer) && !*end && index < config->section_count - 1)
         return &config->sections[index + 1];
     error_set(error, (Place){config->file, 0}, "no layer is called '%s'%s", layer,
               suggestion_text(&suggestion));
-    return NULL;
+    return nullptr;
 }
 
 static bool apply_override(Config *config, const Override *override, Error *error) {
     Section *section = override->target ? find_layer(config, override->target, error) : &config->sections[0];
     if (section)
         section_set(section, override->key, override->value, (Place){COMMAND_LINE, 0});
-    return section != NULL;
+    return section != nullptr;
 }
 
 /* Makes the sections from the written ones and the overrides. A failure leaves them as they were. */
@@ -68,7 +68,7 @@ static bool expand(Config *config, Error *error) {
                     .written = config->written,
                     .overrides = config->overrides,
                     .override_count = config->override_count};
-    APPEND(fresh.sections, fresh.section_count, section_copy(&config->written->sections[0], NULL));
+    APPEND(fresh.sections, fresh.section_count, section_copy(&config->written->sections[0], nullptr));
     for (int i = 0; i < fresh.override_count; i++) {
         Override *override = &fresh.overrides[i];
         override->applied = !override->target && apply_override(&fresh, override, error);
@@ -96,12 +96,12 @@ static Config *parse_and_close(Text *text, Error *error) {
     if (parsed)
         return config;
     config_destroy(config);
-    return NULL;
+    return nullptr;
 }
 
 Config *config_load(const char *path, Error *error) {
     Text text;
-    return text_load(&text, path, MAX_CONFIG_BYTES, error) ? parse_and_close(&text, error) : NULL;
+    return text_load(&text, path, MAX_CONFIG_BYTES, error) ? parse_and_close(&text, error) : nullptr;
 }
 
 Config *config_parse(const char *text, const char *file, Error *error) {
@@ -111,7 +111,7 @@ Config *config_parse(const char *text, const char *file, Error *error) {
 }
 
 char *config_text(const Config *config) {
-    char *text = NULL;
+    char *text = nullptr;
     size_t length = 0;
     FILE *stream = open_memstream(&text, &length);
     if (!stream)

@@ -13,7 +13,7 @@ struct Config {
     int section_count;
 
     /* A cfg with blocks, repeats or constants is kept as written, and each override expands it anew. */
-    Config *written; /* or NULL */
+    Config *written; /* or null */
     Override *overrides;
     int override_count;
     char **trails; /* what places in blocks have for a file: "a.cfg:30: in [basic] at a.cfg" */
@@ -33,5 +33,5 @@ char *config_text(const Config *config);
  * to [constants]. It may build all sections afresh, so it comes before any other change to them.
  */
 bool config_override(Config *config, const char *assignment, Error *error);
-/* Whether config_override gave the entry its value. NULL is not an override. */
+/* Whether config_override gave the entry its value. Null is not an override. */
 bool entry_is_override(const Entry *entry);

@@ -71,7 +71,7 @@ static const Binding *find_binding(const char *name, size_t length, const Bindin
 
 const Binding *binding_named(const char *text, const Binding *bindings) {
     size_t length = *text == '$' ? name_length(text + 1) : 0;
-    return length && !text[length + 1] ? find_binding(text + 1, length, bindings) : NULL;
+    return length && !text[length + 1] ? find_binding(text + 1, length, bindings) : nullptr;
 }
 
 static bool accept(Parser *parser, const char *symbol) {
@@ -111,7 +111,7 @@ static bool parse_name(Parser *parser, double *number) {
 }
 
 static bool parse_number(Parser *parser, double *number) {
-    char *end = NULL;
+    char *end = nullptr;
     *number = strtod(parser->rest, &end);
     /* strtod also takes hexadecimal, "inf" and "nan". */
     if (end == parser->rest || end > parser->rest + strspn(parser->rest, "+-.0123456789eE"))
@@ -124,7 +124,7 @@ static const Operator *accept_operator(Parser *parser, int precedence) {
     for (int i = 0; i < COUNT_OF(operators); i++)
         if (operators[i].precedence >= precedence && accept(parser, operators[i].symbol))
             return &operators[i];
-    return NULL;
+    return nullptr;
 }
 
 /* Reads an operand, and the operators after it that have at least this precedence. */
@@ -166,7 +166,8 @@ static char *evaluate_item(const char *item, const Binding *bindings, Place plac
     if (binding || !strchr(item, '$'))
         return format_text("%s", binding ? binding->value : item);
     double number = 0;
-    return evaluate_number(item, bindings, place, &number, error) ? format_text("%.15g", number + 0.0) : NULL;
+    return evaluate_number(item, bindings, place, &number, error) ? format_text("%.15g", number + 0.0)
+                                                                  : nullptr;
 }
 
 char *evaluate_value(const char *text, const Binding *bindings, Place place, Error *error) {
@@ -186,5 +187,5 @@ char *evaluate_value(const char *text, const Binding *bindings, Place place, Err
         free(item);
     }
     free(items);
-    return valid ? format_text("%s", value) : NULL;
+    return valid ? format_text("%s", value) : nullptr;
 }

@@ -13,7 +13,7 @@
 #include <string.h>
 
 /* Words for false are at even places. */
-static const char *const FLAG_WORDS[] = {"0", "1", "false", "true", "no", "yes", "off", "on", NULL};
+static const char *const FLAG_WORDS[] = {"0", "1", "false", "true", "no", "yes", "off", "on", nullptr};
 
 static void describe_range(const Option *option, const char *noun, char *text, size_t size) {
     if (option->max != 0)
@@ -97,7 +97,7 @@ static void store(const Option *option, double number, const char *text, void *t
     case OPTION_CHOICE: *(int *)field = (int)number; break;
     case OPTION_FLOAT: *(float *)field = (float)number; break;
     case OPTION_TEXT: *(const char **)field = text; break;
-    case OPTION_NUMBERS: *(Numbers *)field = (Numbers){0}; break;
+    case OPTION_NUMBERS: *(Numbers *)field = (Numbers){}; break;
     case OPTION_UNUSED: break;
     }
 }
@@ -153,7 +153,7 @@ bool options_read(const Section *section, const Option *table, void *target, Err
         if (!entry && option->required)
             return FAIL_AT(error, section->place, "[%s] needs %s=", section->type, option->key);
         if (!entry)
-            store(option, option->fallback, NULL, target);
+            store(option, option->fallback, nullptr, target);
         else if (!option_parse(option, entry->value, entry->place, target, error))
             return false;
     }
@@ -169,7 +169,7 @@ const Option *options_find(const Option *const *tables, Suggestion *suggestion) 
                 return option;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 bool options_check_keys(const Section *section, const Option *const *tables, Error *error) {
@@ -181,7 +181,8 @@ bool options_check_keys(const Section *section, const Option *const *tables, Err
             return FAIL_AT(error, entry->place, "[%s] has no option '%s'%s", section->type, entry->key,
                            suggestion_text(&suggestion));
         double number = 0;
-        if (option->only && !(text_to_number(entry->value, &number) && number == strtod(option->only, NULL)))
+        if (option->only &&
+            !(text_to_number(entry->value, &number) && number == strtod(option->only, nullptr)))
             return FAIL_AT(error, entry->place, "nnc lacks darknet's %s=%.60s; remove it, or write %s=%s",
                            entry->key, entry->value, entry->key, option->only);
         if (option->kind == OPTION_UNUSED && !option->only)

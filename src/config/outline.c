@@ -7,11 +7,11 @@
 
 enum { MAX_BLOCKS = 256 };
 
-static const char *const STRUCTURAL_KEYS[] = {"name", "input", "repeat", "if", NULL};
-static const char *const RESERVED_TYPES[] = {"net", "network", "block", "end", "constants", NULL};
+static const char *const STRUCTURAL_KEYS[] = {"name", "input", "repeat", "if", nullptr};
+static const char *const RESERVED_TYPES[] = {"net", "network", "block", "end", "constants", nullptr};
 
 static const char *after(const char *prefix, const char *text) {
-    return strncasecmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+    return strncasecmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : nullptr;
 }
 
 const char *key_after_first(const char *key) {
@@ -36,7 +36,7 @@ const Block *outline_find(const Outline *outline, const char *name) {
     for (int i = 0; i < outline->block_count; i++)
         if (strcmp(outline->blocks[i].name, name) == 0)
             return &outline->blocks[i];
-    return NULL;
+    return nullptr;
 }
 
 /* The keys of a block's heading, or of [constants], become $names. */
@@ -83,7 +83,7 @@ static bool set_constants(Outline *outline, const Section *section, Error *error
 }
 
 bool outline_read(Outline *outline, const Config *written, Error *error) {
-    *outline = (Outline){0};
+    *outline = (Outline){};
     Block *current = &outline->main;
     for (int i = 1; i < written->section_count; i++) {
         const Section *section = &written->sections[i];

@@ -14,7 +14,7 @@ typedef struct {
     Block main; /* has no name or heading */
     Block *blocks;
     int block_count;
-    const Section *constants; /* or NULL */
+    const Section *constants; /* or null */
 } Outline;
 
 /* Whether the cfg has anything but [net] and plain layers. */
@@ -24,10 +24,10 @@ bool needs_expansion(const Config *written);
 bool outline_read(Outline *outline, const Config *written, Error *error);
 void outline_free(Outline *outline);
 
-/* NULL if no block has this name. */
+/* Null if no block has this name. */
 const Block *outline_find(const Outline *outline, const char *name);
 
-/* The KEY of first_KEY, or NULL. */
+/* The KEY of first_KEY, or null. */
 const char *key_after_first(const char *key);
 /* Whether every section takes this key: name, input, repeat and if. */
 bool key_is_structural(const char *key);

@@ -39,7 +39,7 @@ static int compare_labels(const void *one, const void *other) {
 
 static const Label *find_label(const Expansion *expansion, const char *name) {
     const Label *const *found = tfind(&(Label){name}, &expansion->labels, compare_labels);
-    return found ? *found : NULL;
+    return found ? *found : nullptr;
 }
 
 bool declare_name(Expansion *expansion, const char *name, int layer, Place place) {
@@ -59,7 +59,7 @@ const char *scope_evaluate(const Scope *scope, const Binding *bindings, const En
     const char *value =
         expansion_keep(expansion, evaluate_value(entry->value, bindings, entry->place, expansion->error));
     return value && expansion_spend(expansion, strlen(entry->value) + strlen(value), entry->place) ? value
-                                                                                                   : NULL;
+                                                                                                   : nullptr;
 }
 
 static void push(const Binding **bindings, Binding binding) {
@@ -78,7 +78,7 @@ bool bind_entry(const Scope *scope, const Binding *visible, const Binding **bind
     if (value)
         push(bindings,
              (Binding){entry->key, value, .written = entry->value, .scope = scope, .visible = visible});
-    return value != NULL;
+    return value != nullptr;
 }
 
 /* Negative numbers count sections as they are written, and the others layers as they come out. */

@@ -39,7 +39,7 @@ void expansion_free(Expansion *expansion);
 /* Gives a name to the output of a layer, a use or a repeat. The name must last as long as the expansion. */
 bool declare_name(Expansion *expansion, const char *name, int layer, Place place);
 
-/* The entry's value, with its $names replaced. It is NULL after a failure, and lasts as long as the
+/* The entry's value, with its $names replaced. It is null after a failure, and lasts as long as the
  * expansion. */
 const char *scope_evaluate(const Scope *scope, const Binding *bindings, const Entry *entry);
 

@@ -45,7 +45,7 @@ static Entry *find_entry(const Section *section, const char *key) {
     for (int i = 0; i < section->entry_count; i++)
         if (strcasecmp(section->entries[i].key, key) == 0)
             return &section->entries[i];
-    return NULL;
+    return nullptr;
 }
 
 const Entry *section_find(const Section *section, const char *key) {

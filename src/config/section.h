@@ -17,7 +17,7 @@ typedef struct {
 } Section;
 
 Section section_create(const char *type, Place place);
-/* The places of the copy name `file`, or if that is NULL, what they named before. */
+/* The places of the copy name `file`, or if that is null, what they named before. */
 Section section_copy(const Section *section, const char *file);
 void section_free(Section *section);
 

@@ -171,7 +171,7 @@ static bool split_override(char *assignment, Override *override, Error *error) {
                        is_blank_or_comment(rest) ? "a comment" : "another key");
     if (dot)
         *dot = 0;
-    *override = (Override){dot ? format_text("%s", text_trim(assignment)) : NULL, format_text("%s", key),
+    *override = (Override){dot ? format_text("%s", text_trim(assignment)) : nullptr, format_text("%s", key),
                            format_text("%s", value)};
     return true;
 }

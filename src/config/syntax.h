@@ -13,12 +13,12 @@ enum { MAX_CONFIG_BYTES = 4 << 20 };
 extern const char COMMAND_LINE[];
 
 struct Override {
-    char *target; /* NULL for [net]. The caller frees these three */
+    char *target; /* Null for [net]. The caller frees these three */
     char *key, *value;
     bool applied;
 };
 
-/* The word's index in a list that ends with NULL, or -1. Letter case does not matter. */
+/* The word's index in a list that ends with null, or -1. Letter case does not matter. */
 int find_word(const char *const *words, const char *word);
 
 static inline bool word_is_among(const char *word, const char *const *words) {

@@ -38,7 +38,7 @@ extern int blas_thread_shutdown_(void) __attribute__((weak));
 
 /* The pool splits the products. OpenBLAS's own threads would spin against it for the first tenth of a second.
  */
-static void stop_blas_threads(void) {
+static void stop_blas_threads() {
     openblas_set_num_threads(1);
     if (blas_thread_shutdown_)
         blas_thread_shutdown_();
@@ -54,8 +54,8 @@ static int cap_rank(const char *name) {
 Device *cpu_open(int threads, const char *cap, ElementType precision, Error *error) {
     int limit = cap && *cap ? cap_rank(cap) : COUNT_OF(caps);
     if (limit < 0) {
-        error_set(error, (Place){0}, "NNC_ISA is '%s'; it must be generic, avx2, avx512 or neon", cap);
-        return NULL;
+        error_set(error, (Place){}, "NNC_ISA is '%s'; it must be generic, avx2, avx512 or neon", cap);
+        return nullptr;
     }
     const char *const *names = cpu_instruction_sets();
     int best = 0;
@@ -68,7 +68,7 @@ Device *cpu_open(int threads, const char *cap, ElementType precision, Error *err
     stop_blas_threads();
     Pool *pool = pool_create(threads, error);
     if (!pool)
-        return NULL;
+        return nullptr;
     Device *device = allocate(1, sizeof *device);
     *device = (Device){backends[best], pool, names[best], precision, MAX(8, 2 * threads)};
     return device;

@@ -3,7 +3,7 @@
 
 #if defined(__x86_64__)
 
-const char *const *cpu_instruction_sets(void) {
+const char *const *cpu_instruction_sets() {
     static const char *const lists[][4] = {{"generic"}, {"generic", "avx2"}, {"generic", "avx2", "avx512"}};
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
@@ -13,8 +13,8 @@ const char *const *cpu_instruction_sets(void) {
 
 #else
 
-const char *const *cpu_instruction_sets(void) {
-    static const char *const list[] = {"generic", "neon", NULL};
+const char *const *cpu_instruction_sets() {
+    static const char *const list[] = {"generic", "neon", nullptr};
     return list;
 }
 

@@ -3,9 +3,7 @@
 
 const bool cuda_is_built = false;
 
-Device *cuda_open(int threads, ElementType precision, Error *error) {
-    (void)threads;
-    (void)precision;
-    error_set(error, (Place){0}, "this nnc was built without CUDA, which `make GPU=1` adds");
-    return NULL;
+Device *cuda_open([[maybe_unused]] int threads, ElementType, Error *error) {
+    error_set(error, (Place){}, "this nnc was built without CUDA, which `make GPU=1` adds");
+    return nullptr;
 }

@@ -94,7 +94,7 @@ AttentionBytes cuda_attention_bytes(Device *device, const AttentionShape *shape)
         return (AttentionBytes){bytes, 2 * bytes};
     }
     PackedAttention packed = packed_shape(&(Attention){*shape}, false);
-    size_t bytes = lay_out(&packed, NULL, NULL);
+    size_t bytes = lay_out(&packed, nullptr, nullptr);
     return (AttentionBytes){bytes, shape->training ? bytes : 0, .saves_values = true};
 }
 
@@ -104,7 +104,7 @@ void cuda_attend(Device *device, const Attention *job) {
         return;
     }
     PackedAttention shape = packed_shape(job, false);
-    Operand operands[PACKED_FORWARD_TENSORS] = {0};
+    Operand operands[PACKED_FORWARD_TENSORS] = {};
     HeadsCopy copies[PACKED_OUTPUT + 1];
     lay_out(&shape, job->saved ? job->saved : job->workspace, operands);
     operands[PACKED_OUTPUT].is_result = operands[PACKED_STATISTICS].is_result = true;
@@ -120,7 +120,7 @@ void cuda_attend_backward(Device *device, const Attention *job) {
         return;
     }
     PackedAttention shape = packed_shape(job, true);
-    Operand operands[PACKED_TENSORS] = {0}, *gradients = operands + PACKED_QUERY_GRADIENT;
+    Operand operands[PACKED_TENSORS] = {}, *gradients = operands + PACKED_QUERY_GRADIENT;
     HeadsCopy copies[PACKED_OUTPUT + 1];
     lay_out(&shape, job->saved, operands);
     lay_out(&shape, job->workspace, gradients);

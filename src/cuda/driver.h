@@ -20,13 +20,13 @@ typedef struct {
     size_t bytes;
 } GpuFacts;
 
-/* Only the first call does any work. NULL if there is no usable GPU. */
+/* Only the first call does any work. Null if there is no usable GPU. */
 const GpuFacts *driver_open(Error *error);
 
-/* Device or pinned memory, aligned to 256 bytes, or NULL. Freeing waits for all streams. */
+/* Device or pinned memory, aligned to 256 bytes, or null. Freeing waits for all streams. */
 void *driver_allocate(MemoryKind kind, size_t bytes);
 void driver_free(MemoryKind kind, void *memory);
-size_t driver_free_bytes(void);
+size_t driver_free_bytes();
 
 typedef struct {
     const void *kernel;
@@ -49,11 +49,11 @@ void driver_wait(Stream stream);
  * In between, the main stream's work is recorded and not run, as is that of a stream ordered after it, which
  * must be joined again. Waiting, allocating and copies of memory that is not pinned are forbidden.
  */
-void driver_begin_capture(void);
-void *driver_end_capture(void);
+void driver_begin_capture();
+void *driver_end_capture();
 void driver_replay(void *graph);
 void driver_forget(void *graph);
 
 PRINTF_LIKE(1) void driver_fail(const char *format, ...);
-/* NULL while all is well. */
-const char *driver_failure(void);
+/* Null while all is well. */
+const char *driver_failure();

@@ -71,15 +71,14 @@ static void replay(Device *device, Recording *recording, QueueWork *queue, void 
 #define ENTRY(Result, name, Job) .name = cuda_##name,
 static const Backend backend = {PRIMITIVES(ENTRY)};
 
-static const Accelerator accelerator = {driver_allocate, driver_free,  driver_free_bytes, send, fetch, wait,
-                                        replay,          driver_forget,
-                                        cuda_compose};
+static const Accelerator accelerator = {driver_allocate, driver_free,   driver_free_bytes, send, fetch, wait,
+                                        replay,          driver_forget, cuda_compose};
 
 Device *cuda_open(int threads, ElementType precision, Error *error) {
     const GpuFacts *facts = driver_open(error);
-    Pool *pool = facts && vendor_open(error) ? pool_create(threads, error) : NULL;
+    Pool *pool = facts && vendor_open(error) ? pool_create(threads, error) : nullptr;
     if (!pool)
-        return NULL;
+        return nullptr;
     Gpu *gpu = allocate(1, sizeof *gpu);
     gpu->facts = facts;
     gpu->device = (Device){

@@ -24,10 +24,10 @@ static void add_axis(MapPass *pass, const View views[MAP_VIEWS], int axis) {
 static void finish_and_run(Device *device, const Map *job, const View *space, MapPass *pass) {
     View views[MAP_VIEWS];
     for (int index = 0; index < MAP_INPUTS; index++) {
-        static const MapOperand unused = {0};
+        static const MapOperand unused = {};
         const MapOperand *input = index < formula_inputs(job->formula) ? &job->inputs[index] : &unused;
         spread_view(&input->view, space, &views[index]);
-        pass->data[index] = input->data ? input->data + input->view.offset : NULL;
+        pass->data[index] = input->data ? input->data + input->view.offset : nullptr;
         pass->constants[index] = input->constant;
     }
     spread_view(&job->view, space, &views[AT_OUTPUT]);
@@ -88,7 +88,7 @@ void cuda_map_backward(Device *device, const Map *job) {
     int count = find_gradient_passes(job, &space, passes);
     for (const GradientPass *wanted = passes; wanted < passes + count; wanted++) {
         MapPass pass = start_pass(job);
-        pass.data[AT_OUTPUT] = job->output_gradient ? job->output_gradient + job->view.offset : NULL;
+        pass.data[AT_OUTPUT] = job->output_gradient ? job->output_gradient + job->view.offset : nullptr;
         pass.constants[AT_OUTPUT] = job->loss_scale;
         pass.gradient_scale = fold_scale(job, &space);
         for (const int *index = wanted->inputs; index < wanted->inputs + wanted->count; index++) {

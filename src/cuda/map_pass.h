@@ -26,7 +26,7 @@ typedef struct {
     Activation activation;
     Fold fold;
     float p, q, gradient_scale, result_scale;
-    const float *data[MAP_VIEWS]; /* the inputs and the output's gradient; NULL for a constant */
+    const float *data[MAP_VIEWS]; /* the inputs and the output's gradient; null for a constant */
     float constants[MAP_VIEWS];
     MapResult results[MAP_INPUTS];
     int result_count;

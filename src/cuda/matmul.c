@@ -12,7 +12,7 @@ static bool continues(MatmulAxis outer, MatmulAxis inner) {
 }
 
 static Axes merged_axes(const Matmul *job) {
-    Axes merged = {0};
+    Axes merged = {};
     for (const MatmulAxis *axis = job->axes; axis < job->axes + job->axis_count; axis++) {
         if (axis->size == 1)
             continue;
@@ -25,7 +25,7 @@ static Axes merged_axes(const Matmul *job) {
 
 /* The longest that is not summed. */
 static void take_batch_axis(Axes *axes, Product *product) {
-    MatmulAxis *longest = NULL;
+    MatmulAxis *longest = nullptr;
     for (MatmulAxis *axis = axes->axes; axis < axes->axes + axes->count; axis++)
         if (axis->c != 0 && (!longest || axis->size > longest->size))
             longest = axis;

@@ -30,7 +30,7 @@ static void *make_plan(Device *device, const Operation *operation, const void *s
     if (plan && checks && !plan_agrees(device, operation, plan, shape, operands)) {
         if (insists)
             driver_fail("NVIDIA's %s differs from nnc's", operation->name);
-        plan = NULL;
+        plan = nullptr;
     }
     if (!plan)
         report_fallback(operation);

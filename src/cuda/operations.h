@@ -17,7 +17,7 @@ typedef struct {
     const char *name;
     size_t shape_bytes;
     int operand_count;
-    void *(*plan)(const void *shape); /* NULL if the library refuses */
+    void *(*plan)(const void *shape); /* Null if the library refuses */
     void (*run)(void *plan, Stream stream, const Operand *operands);
     void (*run_plainly)(Device *device, const void *shape, const Operand *operands);
 } Operation;

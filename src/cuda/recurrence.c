@@ -51,9 +51,7 @@ RecurrenceBytes cuda_recurrence_bytes(Device *device, const RecurrenceShape *sha
 }
 
 /* The products take the weights as they are. */
-void cuda_recurrence_prepare(Device *device, const Recurrence *job) {
-    (void)device;
-    (void)job;
+void cuda_recurrence_prepare(Device *, const Recurrence *) {
 }
 
 static void start_from_bias(Device *device, const Recurrence *job) {
@@ -70,20 +68,20 @@ void cuda_recur(Device *device, const Recurrence *job) {
     if (job->projection_bias)
         start_from_bias(device, job);
     for (int step = 0; step < shape->steps; step++) {
-        Cells cells = cells_of_step(job, step, NULL, NULL);
+        Cells cells = cells_of_step(job, step, nullptr, nullptr);
         pass_through(device, job, feedback_of(job), fed_rows(shape, job->outputs, step),
                      cells.values.state_gates, job->state_gates == job->gates);
         cuda_step_cells(device, &cells);
         if (shape->projects)
             pass_through(device, job, projection_of(job), cells.values.output,
-                         made_rows(shape, job->outputs, step), job->projection_bias != NULL);
+                         made_rows(shape, job->outputs, step), job->projection_bias != nullptr);
     }
 }
 
 static Cells cells_going_back(const Recurrence *job, int step) {
     float *workspace = job->workspace;
     return cells_of_step(job, step, workspace,
-                         workspace ? workspace + unprojected_floats(&job->shape) : NULL);
+                         workspace ? workspace + unprojected_floats(&job->shape) : nullptr);
 }
 
 void cuda_recur_backward(Device *device, const Recurrence *job) {

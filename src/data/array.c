@@ -113,5 +113,5 @@ bool array_read_targets(const Npy *array, int sample, Shape targets, float *valu
 char *array_sibling_path(const char *path, const char *name) {
     const char *file = basename(path);
     return *file == 'x' || *file == 'X' ? format_text("%.*s%s%s", (int)(file - path), path, name, file + 1)
-                                        : NULL;
+                                        : nullptr;
 }

@@ -21,5 +21,5 @@ bool array_read_values(const Npy *array, int sample, Shape input, float *values,
 bool array_fits_targets(const Npy *array, Shape targets);
 bool array_read_targets(const Npy *array, int sample, Shape targets, float *values, Error *error);
 
-/* For DIR/x_test.npy, DIR/NAME_test.npy. NULL unless the file's name starts with x. The caller frees it. */
+/* For DIR/x_test.npy, DIR/NAME_test.npy. Null unless the file's name starts with x. The caller frees it. */
 char *array_sibling_path(const char *path, const char *name);

@@ -117,7 +117,7 @@ static void mention_factor(char **list, const char *name, float factor) {
 }
 
 char *augmentation_text(const Augmentation *augmentation) {
-    char *list = NULL;
+    char *list = nullptr;
     if (augmentation->max_crop > 0)
         append_text(&list, ", crop from a short side of %d to %d px", augmentation->min_crop,
                     augmentation->max_crop);

@@ -40,7 +40,7 @@ void cache_destroy(Cache *cache) {
 }
 
 const Image *cache_find(Cache *cache, int sample) {
-    return cache->pictures ? atomic_load(&cache->pictures[sample]) : NULL;
+    return cache->pictures ? atomic_load(&cache->pictures[sample]) : nullptr;
 }
 
 void cache_offer(Cache *cache, int sample, const Image *picture) {

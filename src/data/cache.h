@@ -11,7 +11,7 @@ size_t cache_budget(int mebibytes);
 Cache *cache_create(int samples, size_t budget);
 void cache_destroy(Cache *cache);
 
-/* The picture stays until the cache is destroyed. NULL if it is not there. */
+/* The picture stays until the cache is destroyed. Null if it is not there. */
 const Image *cache_find(Cache *cache, int sample);
 
 /* Keeps a copy, if there is room. */

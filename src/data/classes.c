@@ -59,7 +59,7 @@ bool dataset_label_array(Dataset *dataset, SplitKind split, const Npy *labels, E
 }
 
 static Names sorted_copy(char *const *names, int count) {
-    Names sorted = {0};
+    Names sorted = {};
     for (int i = 0; i < count; i++)
         names_add(&sorted, names[i]);
     names_sort(&sorted);
@@ -81,7 +81,7 @@ static bool read_names_file(Names *classes, const char *path, Error *error) {
     Text text;
     if (!text_load(&text, path, MAX_BYTES, error))
         return false;
-    for (char *line = NULL; (line = text_next_line(&text));)
+    for (char *line = nullptr; (line = text_next_line(&text));)
         if (*line)
             names_add(classes, text_trim(line));
     text_close(&text);
@@ -171,7 +171,7 @@ static bool relabel(Dataset *dataset, const int *matches, char *const *names, in
     for (const Split *split = dataset->splits; split < dataset->splits + SPLIT_COUNT; split++)
         for (int i = 0; i < split->count; i++)
             split->samples[i].label = matches[split->samples[i].label];
-    Names adopted = {0};
+    Names adopted = {};
     for (int i = 0; i < count; i++)
         names_add(&adopted, names[i]);
     names_free(&dataset->classes);

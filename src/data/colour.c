@@ -57,7 +57,7 @@ void image_change_colour(const Image *image, ColourChange change) {
         return;
     }
     int hue_steps = hue_steps_of(change);
-    uint8_t block[3 * BLOCK] = {0};
+    uint8_t block[3 * BLOCK] = {};
     for (size_t done = 0; done < bytes; done += sizeof block) {
         size_t count = MIN(sizeof block, bytes - done);
         memcpy(block, image->pixels + done, count);

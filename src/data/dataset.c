@@ -12,7 +12,7 @@
 /* The first that recognises a folder reads it. */
 static const Layout *const layouts[] = {&arrays_layout, &idx_layout, &cifar_layout, &class_folders_layout};
 
-const char *const split_names[SPLIT_COUNT + 1] = {"train", "val", "test", NULL};
+const char *const split_names[SPLIT_COUNT + 1] = {"train", "val", "test", nullptr};
 
 const Option data_options[] = {
     INT_OPTION(DataSettings, seed, .help = "decides the first weights, the held-out samples and every draw"),
@@ -41,7 +41,7 @@ static const Layout *recognise(const Folder *folder) {
     for (int i = 0; i < COUNT_OF(layouts); i++)
         if (layouts[i]->recognises(folder))
             return layouts[i];
-    return NULL;
+    return nullptr;
 }
 
 static bool has_data_files(const Folder *folder) {
@@ -127,7 +127,7 @@ static bool read_dataset(Dataset *dataset, Error *error) {
 }
 
 Dataset *dataset_open(const char *path, Error *error) {
-    return dataset_open_for(path, &(ArrayRequest){0}, error);
+    return dataset_open_for(path, &(ArrayRequest){}, error);
 }
 
 Dataset *dataset_open_for(const char *path, const ArrayRequest *request, Error *error) {
@@ -140,7 +140,7 @@ Dataset *dataset_open_for(const char *path, const ArrayRequest *request, Error *
     if (read_dataset(dataset, error))
         return dataset;
     dataset_close(dataset);
-    return NULL;
+    return nullptr;
 }
 
 void dataset_close(Dataset *dataset) {
@@ -165,14 +165,14 @@ const NamedArray *dataset_find_array(const Dataset *dataset, const char *name) {
         for (int split = 0; split < SPLIT_COUNT; split++)
             if (array->of_source[split].items && strcmp(array->name, name) == 0)
                 return array;
-    return NULL;
+    return nullptr;
 }
 
 const Npy *dataset_array_of(const Dataset *dataset, const NamedArray *array, const Sample *sample) {
     for (int split = 0; array && split < SPLIT_COUNT; split++)
         if (dataset->sources[split] == sample->source && array->of_source[split].items)
             return &array->of_source[split];
-    return NULL;
+    return nullptr;
 }
 
 int *dataset_class_sizes(const Dataset *dataset) {

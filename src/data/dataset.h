@@ -22,7 +22,7 @@ extern const Option data_options[];
 
 typedef enum { SPLIT_TRAIN, SPLIT_VALIDATION, SPLIT_TEST, SPLIT_COUNT } SplitKind;
 
-extern const char *const split_names[SPLIT_COUNT + 1]; /* "train", "val", "test", NULL */
+extern const char *const split_names[SPLIT_COUNT + 1]; /* "train", "val", "test", null */
 
 /* Where samples are kept: image files, an array, or pictures in memory. See source.h. */
 typedef struct SampleSource SampleSource;
@@ -72,9 +72,9 @@ typedef struct {
 
 Dataset *dataset_open_for(const char *path, const ArrayRequest *request, Error *error);
 
-/* NULL if no split has an array of that name. */
+/* Null if no split has an array of that name. */
 const NamedArray *dataset_find_array(const Dataset *dataset, const char *name);
-/* The file in which the sample's index gives its values, or NULL. */
+/* The file in which the sample's index gives its values, or null. */
 const Npy *dataset_array_of(const Dataset *dataset, const NamedArray *array, const Sample *sample);
 
 /*

@@ -9,7 +9,7 @@ static int read_bytes(void *context, char *bytes, int count) {
 }
 
 static void skip_bytes(void *context, int count) {
-    decoding_read(context, NULL, (size_t)count);
+    decoding_read(context, nullptr, (size_t)count);
 }
 
 static int at_end(void *context) {

@@ -23,7 +23,7 @@ static bool find_first_frame(GifFileType *gif) {
     GifRecordType record = UNDEFINED_RECORD_TYPE;
     while (DGifGetRecordType(gif, &record) && record == EXTENSION_RECORD_TYPE) {
         int code = 0;
-        GifByteType *block = NULL;
+        GifByteType *block = nullptr;
         bool ok = DGifGetExtension(gif, &code, &block);
         while (ok && block)
             ok = DGifGetExtensionNext(gif, &block);

@@ -76,7 +76,7 @@ static void convert_inks(const uint8_t *inks, bool inverted, int width, uint8_t 
 }
 
 static void read_rows(j_decompress_ptr jpeg, const Image *image) {
-    JSAMPARRAY inks = NULL;
+    JSAMPARRAY inks = nullptr;
     if (jpeg->out_color_space == JCS_CMYK)
         inks = jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, 4 * jpeg->output_width, 1);
     while (jpeg->output_scanline < jpeg->output_height) {

@@ -7,14 +7,14 @@
 
 enum { REASON_BYTES = 1024 }; /* what libtiff asks for */
 
-static void silence_libtiff(void) {
-    TIFFSetErrorHandler(NULL);
-    TIFFSetWarningHandler(NULL);
+static void silence_libtiff() {
+    TIFFSetErrorHandler(nullptr);
+    TIFFSetWarningHandler(nullptr);
 }
 
 /* libtiff multiplies colours by their alpha, unless it believes that this has been done already. */
 static void keep_stored_colours(TIFF *tiff) {
-    uint16_t count = 0, *kinds = NULL;
+    uint16_t count = 0, *kinds = nullptr;
     if (TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds) && count == 1)
         TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, 1, (uint16_t[]){EXTRASAMPLE_ASSOCALPHA});
 }

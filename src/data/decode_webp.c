@@ -19,8 +19,8 @@ static bool read_header(Decoding *decoding, const WebPData *file) {
 }
 
 static bool read_first_frame(Decoding *decoding, const WebPData *file) {
-    WebPAnimDecoder *decoder = WebPAnimDecoderNew(file, NULL);
-    uint8_t *rgba = NULL;
+    WebPAnimDecoder *decoder = WebPAnimDecoderNew(file, nullptr);
+    uint8_t *rgba = nullptr;
     int timestamp = 0;
     bool ok = decoder && WebPAnimDecoderGetNext(decoder, &rgba, &timestamp);
     if (ok)

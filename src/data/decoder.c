@@ -27,7 +27,7 @@ bool decoding_declare(Decoding *decoding, int64_t width, int64_t height, int cha
                        "the image is too large: %" PRId64 "x%" PRId64
                        ", where the limits are %d megapixels and %d pixels a side",
                        width, height, MAX_IMAGE_PIXELS / 1000000, MAX_IMAGE_SIDE);
-    *decoding->image = (Image){NULL, (int)width, (int)height, channels, {(int)width, (int)height}};
+    *decoding->image = (Image){nullptr, (int)width, (int)height, channels, {(int)width, (int)height}};
     return true;
 }
 
@@ -53,7 +53,7 @@ void decoding_read_exif(Decoding *decoding, const void *exif, size_t bytes) {
     memcpy(block + added, exif, bytes);
     ExifData *data = exif_data_new_from_data(block, (unsigned)(added + bytes));
     const ExifEntry *entry =
-        data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : NULL;
+        data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
     if (entry && entry->format == EXIF_FORMAT_SHORT && entry->size >= 2)
         decoding->orientation = exif_get_short(entry->data, exif_data_get_byte_order(data));
     exif_data_unref(data);

@@ -25,7 +25,7 @@ typedef bool Decoder(Decoding *decoding);
 
 Decoder decode_jpeg, decode_png, decode_webp, decode_tiff, decode_bmp, decode_gif, decode_pnm;
 
-/* Takes up to `count` bytes, or skips them if `bytes` is NULL. Returns how many. */
+/* Takes up to `count` bytes, or skips them if `bytes` is null. Returns how many. */
 size_t decoding_read(Decoding *decoding, void *bytes, size_t count);
 
 /* Refuses a size past the limits. `channels` is 1 or 3. */

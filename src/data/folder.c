@@ -15,19 +15,19 @@
 static bool is_among(const char *name, const char *const *list) {
     while (*list && strcasecmp(name, *list) != 0)
         list++;
-    return *list != NULL;
+    return *list != nullptr;
 }
 
 static bool is_litter(const char *name) {
     static const char *const litter[] = {"__MACOSX",    "__pycache__", "@eaDir", "Thumbs.db",
-                                         "desktop.ini", "lost+found",  NULL};
+                                         "desktop.ini", "lost+found",  nullptr};
     return name[0] == '.' || is_among(name, litter);
 }
 
 bool has_image_extension(const char *name) {
-    static const char *const extensions[] = {"jpg",  "jpeg", "jpe",  "jfif", "mpo", "png", "webp",
-                                             "tif",  "tiff", "bmp",  "gif",  "ppm", "pgm", "pnm",
-                                             "heic", "heif", "avif", "jxl",  "jp2", NULL};
+    static const char *const extensions[] = {"jpg",  "jpeg", "jpe",  "jfif", "mpo", "png",  "webp",
+                                             "tif",  "tiff", "bmp",  "gif",  "ppm", "pgm",  "pnm",
+                                             "heic", "heif", "avif", "jxl",  "jp2", nullptr};
     const char *dot = strrchr(name, '.');
     return dot && is_among(dot + 1, extensions);
 }
@@ -45,7 +45,7 @@ static int read_entries(Folder *folder, const char *path) {
     if (!stream)
         return errno;
     errno = 0;
-    for (const struct dirent *entry = NULL; (entry = readdir(stream)); errno = 0)
+    for (const struct dirent *entry = nullptr; (entry = readdir(stream)); errno = 0)
         if (!is_litter(entry->d_name))
             names_add(is_folder(stream, entry) ? &folder->folders : &folder->files, entry->d_name);
     int failure = errno;
@@ -54,7 +54,7 @@ static int read_entries(Folder *folder, const char *path) {
 }
 
 bool folder_list(Folder *folder, const char *path, Error *error) {
-    *folder = (Folder){0};
+    *folder = (Folder){};
     int failure = read_entries(folder, path);
     if (failure) {
         folder_free(folder);
@@ -77,7 +77,7 @@ void folder_free(Folder *folder) {
     names_free(&folder->folders);
     names_free(&folder->files);
     free(folder->path);
-    folder->path = NULL;
+    folder->path = nullptr;
 }
 
 /* The folders above the one being scanned. A link back to one of them would never end. */
@@ -115,7 +115,7 @@ static bool scan(const char *path, const Ancestor *parent, Names *paths, int *ot
 }
 
 bool folder_scan(const char *path, Names *paths, int *others, Error *error) {
-    return scan(path, NULL, paths, others, error);
+    return scan(path, nullptr, paths, others, error);
 }
 
 bool folder_find_images(const char *path, Names *paths, Error *error) {
@@ -127,5 +127,5 @@ const char *folder_match(const Folder *folder, const char *pattern) {
     for (int i = 0; i < folder->files.count; i++)
         if (fnmatch(pattern, folder->files.items[i], FNM_CASEFOLD) == 0)
             return folder->files.items[i];
-    return NULL;
+    return nullptr;
 }

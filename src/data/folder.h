@@ -14,7 +14,7 @@ bool folder_list(Folder *folder, const char *path, Error *error);
 bool folder_list_child(Folder *child, const Folder *parent, const char *name, Error *error);
 void folder_free(Folder *folder);
 
-/* The name of the first file that matches a shell pattern in any letter case, or NULL. */
+/* The name of the first file that matches a shell pattern in any letter case, or null. */
 const char *folder_match(const Folder *folder, const char *pattern);
 
 /* Whether the extension is that of an image format, supported or not, in any letter case. */

@@ -16,7 +16,7 @@ typedef struct {
     const char *signature; /* the file's first bytes; ? is any byte */
     size_t length;
     const char *name;
-    Decoder *decode; /* NULL for a format that is only recognised */
+    Decoder *decode; /* Null for a format that is only recognised */
 } Format;
 
 #define SIGNATURE(text) text, sizeof(text) - 1
@@ -31,14 +31,14 @@ static const Format formats[] = {
     {SIGNATURE("GIF8"), "GIF", decode_gif},
     {SIGNATURE("P5"), "PGM", decode_pnm},
     {SIGNATURE("P6"), "PPM", decode_pnm},
-    {SIGNATURE("P2"), "plain-text PGM", NULL},
-    {SIGNATURE("P3"), "plain-text PPM", NULL},
-    {SIGNATURE("????ftypavi"), "AVIF", NULL},
-    {SIGNATURE("????ftyphe"), "HEIC", NULL},
-    {SIGNATURE("????ftypmif1"), "HEIC", NULL},
-    {SIGNATURE("\xff\x0a"), "JPEG XL", NULL},
-    {SIGNATURE("\0\0\0\x0cJXL"), "JPEG XL", NULL},
-    {SIGNATURE("\0\0\0\x0cjP  "), "JPEG 2000", NULL},
+    {SIGNATURE("P2"), "plain-text PGM", nullptr},
+    {SIGNATURE("P3"), "plain-text PPM", nullptr},
+    {SIGNATURE("????ftypavi"), "AVIF", nullptr},
+    {SIGNATURE("????ftyphe"), "HEIC", nullptr},
+    {SIGNATURE("????ftypmif1"), "HEIC", nullptr},
+    {SIGNATURE("\xff\x0a"), "JPEG XL", nullptr},
+    {SIGNATURE("\0\0\0\x0cJXL"), "JPEG XL", nullptr},
+    {SIGNATURE("\0\0\0\x0cjP  "), "JPEG 2000", nullptr},
 };
 
 static bool starts_with(const Decoding *decoding, const char *signature, size_t length) {
@@ -82,15 +82,15 @@ static uint8_t *read_small_file(const char *path, size_t *bytes) {
     enum { SMALL_FILE = 1 << 20 };
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0)
-        return NULL;
+        return nullptr;
     struct stat status;
-    uint8_t *data = NULL;
+    uint8_t *data = nullptr;
     if (fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= SMALL_FILE) {
         *bytes = (size_t)status.st_size;
         data = allocate(*bytes, 1);
         if (read(file, data, *bytes) != status.st_size) {
             free(data);
-            data = NULL;
+            data = nullptr;
         }
     }
     close(file);
@@ -98,7 +98,7 @@ static uint8_t *read_small_file(const char *path, size_t *bytes) {
 }
 
 static bool decode_file(Decoding *decoding) {
-    Mapping mapping = {0};
+    Mapping mapping = {};
     uint8_t *small = read_small_file(decoding->path, &mapping.bytes);
     if (!small && !file_map(decoding->path, &mapping, decoding->error))
         return false;
@@ -114,7 +114,7 @@ static bool decode_file(Decoding *decoding) {
 
 static bool read_image(Decoding *decoding) {
     Image *image = decoding->image;
-    *image = (Image){0};
+    *image = (Image){};
     if (!decode_file(decoding) || !image_turn_upright(image, decoding->orientation, decoding->error)) {
         image_free(image);
         return false;
@@ -131,12 +131,12 @@ bool image_probe(Image *image, const char *path, Error *error) {
 }
 
 bool image_create(Image *image, int width, int height, int channels, Error *error) {
-    *image = (Image){NULL, width, height, channels, {width, height}};
+    *image = (Image){nullptr, width, height, channels, {width, height}};
     image->pixels = malloc(image_bytes(image));
     return image->pixels || FAIL(error, "not enough memory for an image of %dx%d", width, height);
 }
 
 void image_free(Image *image) {
     free(image->pixels);
-    image->pixels = NULL;
+    image->pixels = nullptr;
 }

@@ -24,7 +24,7 @@ typedef struct {
  * is decoded at a reduced scale; a zero size asks for every pixel. Errors name the file and the reason.
  */
 bool image_load(Image *image, const char *path, Size enough, Error *error);
-/* Reads only the header, so `pixels` is NULL. */
+/* Reads only the header, so `pixels` is null. */
 bool image_probe(Image *image, const char *path, Error *error);
 
 /* The pixels are not initialised. */

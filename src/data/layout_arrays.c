@@ -66,7 +66,7 @@ static bool open_named_arrays(Dataset *dataset, SplitKind split, const Folder *f
 
 static bool read_split(Dataset *dataset, SplitKind split, const Folder *folder, const char *suffix,
                        Error *error) {
-    Npy *samples = &dataset_source(dataset, split)->array, labels = {0};
+    Npy *samples = &dataset_source(dataset, split)->array, labels = {};
     if (!open_array(samples, folder, find_array(folder, "x", suffix), error) ||
         !check_alike(dataset, samples, error) || !open_named_arrays(dataset, split, folder, suffix, error))
         return false;

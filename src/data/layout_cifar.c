@@ -49,11 +49,11 @@ static const Edition *find_edition(const Folder *folder) {
         if (is_binary(edition, folder) ||
             (has_file(folder, edition->pickled_files[0]) && has_file(folder, edition->pickled_files[1])))
             return edition;
-    return NULL;
+    return nullptr;
 }
 
 static bool recognises(const Folder *folder) {
-    return find_edition(folder) != NULL;
+    return find_edition(folder) != nullptr;
 }
 
 static bool map_records(const Edition *edition, const Folder *folder, const char *name, Mapping *file,
@@ -93,7 +93,7 @@ static bool read_split(Dataset *dataset, SplitKind split, const Edition *edition
                    .sizes = {0, SIDE, SIDE, 3},
                    .kind = 'u',
                    .item_bytes = 1};
-    Mapping files[MAX_FILES] = {0};
+    Mapping files[MAX_FILES] = {};
     bool ok = true;
     for (int i = 0; ok && edition->files[split][i]; i++) {
         ok = map_records(edition, folder, edition->files[split][i], &files[i], error);

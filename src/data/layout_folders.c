@@ -42,7 +42,7 @@ static int count_images(const Folder *folder) {
 
 /* Whether every image is named like that, and not all for the same class. */
 static bool names_give_classes(const Folder *folder) {
-    const char *first = NULL;
+    const char *first = nullptr;
     bool several = false;
     for (int i = 0; i < folder->files.count && folder->folders.count == 0; i++) {
         const char *name = folder->files.items[i];
@@ -87,7 +87,7 @@ static bool label_new_files(const Reading *reading, const Folder *folder, const 
 }
 
 static bool read_named_files(const Reading *reading, const Folder *folder, Error *error) {
-    Names *files = &dataset_source(reading->dataset, reading->split)->files, images = {0}, prefixes = {0};
+    Names *files = &dataset_source(reading->dataset, reading->split)->files, images = {}, prefixes = {};
     for (int i = 0; i < folder->files.count; i++) {
         const char *name = folder->files.items[i];
         if (!has_image_extension(name))
@@ -140,7 +140,7 @@ static const char *find_unlabelled(const Folder *folder) {
             (folder->folders.count == 1 && matches(name, "@(unknown|unlabel*)")))
             return name;
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool read_split(Dataset *dataset, SplitKind split, const Folder *folder, Error *error) {
@@ -162,7 +162,7 @@ static bool read_split(Dataset *dataset, SplitKind split, const Folder *folder, 
 /* An archive for each split unpacks to train/train. */
 static bool read_split_folder(Dataset *dataset, SplitKind split, const Folder *root, const char *name,
                               Error *error) {
-    Folder outer, inner = {0};
+    Folder outer, inner = {};
     bool ok = folder_list_child(&outer, root, name, error);
     if (ok && outer.folders.count == 1 && split_of_folder(outer.folders.items[0]) == split &&
         names_find(&dataset->classes, outer.folders.items[0]) < 0)
@@ -221,7 +221,7 @@ static bool read_folders(Dataset *dataset, const Folder *root, Error *error) {
     dataset->unsplit = !has_splits(root);
     if (dataset->unsplit)
         return read_split(dataset, SPLIT_TRAIN, root, error);
-    const char *chosen[SPLIT_COUNT] = {0};
+    const char *chosen[SPLIT_COUNT] = {};
     bool ok = choose_split_folders(root, chosen, error);
     for (int split = 0; ok && split < SPLIT_COUNT; split++)
         ok = !chosen[split] || read_split_folder(dataset, split, root, chosen[split], error);

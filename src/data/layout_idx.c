@@ -22,12 +22,12 @@ static bool is_part(const char *name, SplitKind split, const char *part) {
     return fnmatch(pattern, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
 }
 
-/* The first such name, or NULL. */
+/* The first such name, or null. */
 static const char *find_among(const Names *names, SplitKind split, const char *part) {
     for (int i = 0; i < names->count; i++)
         if (is_part(names->items[i], split, part))
             return names->items[i];
-    return NULL;
+    return nullptr;
 }
 
 /* Kaggle puts each file in a folder of the same name. The caller frees the path. */
@@ -35,11 +35,12 @@ static char *find_part(const Folder *folder, SplitKind split, const char *part) 
     const char *file = find_among(&folder->files, split, part),
                *nest = find_among(&folder->folders, split, part);
     if (file || !nest)
-        return file ? path_join(folder->path, file) : NULL;
+        return file ? path_join(folder->path, file) : nullptr;
     Folder inner;
     Error ignored;
-    file = folder_list_child(&inner, folder, nest, &ignored) ? find_among(&inner.files, split, part) : NULL;
-    char *path = file ? path_join(inner.path, file) : NULL;
+    file =
+        folder_list_child(&inner, folder, nest, &ignored) ? find_among(&inner.files, split, part) : nullptr;
+    char *path = file ? path_join(inner.path, file) : nullptr;
     folder_free(&inner);
     return path;
 }
@@ -162,7 +163,7 @@ static bool read_splits(Dataset *dataset, const Folder *folder, Error *error) {
     bool found = false;
     for (int split = 0; split < SPLIT_COUNT; split++) {
         char *path = find_part(folder, split, "images");
-        found |= path != NULL;
+        found |= path != nullptr;
         if (path && !(read_images(&dataset_source(dataset, split)->array, path, error) &&
                       read_labels(dataset, split, folder, error)))
             return false;

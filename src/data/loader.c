@@ -17,7 +17,7 @@ enum {
 
 struct Loader {
     Pipeline pipeline;
-    Resident *resident; /* NULL while the samples stream */
+    Resident *resident; /* Null while the samples stream */
     const Dataset *dataset;
     DataSettings settings;
     Pool *pool;
@@ -29,7 +29,7 @@ struct Loader {
     int64_t epoch;
     long disk_reads; /* of the process, as of the last batch */
 
-    _Atomic(char *) *problems; /* for each sample of the split: why it is unreadable, or NULL */
+    _Atomic(char *) *problems; /* for each sample of the split: why it is unreadable, or null */
     bool *reported;
     atomic_int found;
     int reported_count;
@@ -47,7 +47,7 @@ typedef struct {
 static Loader *loader_create(const LoaderSetup *setup, const Augmentation *augmentation, Error *error) {
     Pipeline pipeline;
     if (!pipeline_open(&pipeline, setup, augmentation, error))
-        return NULL;
+        return nullptr;
     size_t count = (size_t)pipeline.split->count;
     Loader *loader = allocate(1, sizeof *loader);
     *loader = (Loader){.pipeline = pipeline,
@@ -63,7 +63,7 @@ static Loader *loader_create(const LoaderSetup *setup, const Augmentation *augme
     if (pages_reserve(&loader->scratch, scratch_bytes, "loading batches", error))
         return loader;
     loader_destroy(loader);
-    return NULL;
+    return nullptr;
 }
 
 static bool check_trainable(const LoaderSetup *setup, Error *error) {
@@ -80,9 +80,9 @@ static bool check_trainable(const LoaderSetup *setup, Error *error) {
 }
 
 Loader *loader_for_training(const LoaderSetup *setup, const Augmentation *augmentation, Error *error) {
-    Loader *loader = check_trainable(setup, error) ? loader_create(setup, augmentation, error) : NULL;
+    Loader *loader = check_trainable(setup, error) ? loader_create(setup, augmentation, error) : nullptr;
     if (!loader)
-        return NULL;
+        return nullptr;
     loader->training = loader->skip_unreadable = true;
     if (setup->settings.shuffle)
         loader->order = allocate((size_t)loader->pipeline.split->count, sizeof *loader->order);
@@ -136,7 +136,7 @@ static int sample_at(Loader *loader, int64_t position) {
 
 static void note_problem(void *context, int sample, const Error *error) {
     Loader *loader = context;
-    char *none = NULL, *problem = format_text("%s", error->message);
+    char *none = nullptr, *problem = format_text("%s", error->message);
     if (atomic_compare_exchange_strong(&loader->problems[sample], &none, problem))
         atomic_fetch_add(&loader->found, 1);
     else
@@ -260,7 +260,7 @@ static void fill_rows(void *context, int task, int thread) {
 static bool report_problems(Loader *loader, bool stuck, Error *error) {
     int count = loader->pipeline.split->count;
     int most = loader->training ? MAX(count / 100, MIN(count / 4, 20)) : count - 1;
-    const char *problem = NULL;
+    const char *problem = nullptr;
     for (int i = 0; i < count && (loader->reported_count < loader->found || (stuck && !problem)); i++) {
         problem = loader->problems[i] ? loader->problems[i] : problem;
         if (!loader->problems[i] || loader->reported[i])
@@ -328,7 +328,7 @@ static int close_gaps(const Job *job) {
 /* Asking for a small file ahead costs a fifth of loading it, in vain while the system has the files cached.
  */
 static bool worth_reading_ahead(Loader *loader) {
-    struct rusage usage = {0};
+    struct rusage usage = {};
     getrusage(RUSAGE_SELF, &usage);
     long before = loader->disk_reads;
     loader->disk_reads = usage.ru_inblock + usage.ru_majflt;

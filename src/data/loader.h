@@ -44,8 +44,8 @@ size_t loader_device_bytes(const Loader *loader);
 
 typedef struct {
     float *inputs;  /* net_input(), or net_device_input() if the samples are on the device */
-    float *targets; /* net_targets(), or NULL: gets a distribution over the data set's classes in each row */
-    int *samples;   /* or NULL: gets each row's index in the split, which leads to its label and name */
+    float *targets; /* net_targets(), or null: gets a distribution over the data set's classes in each row */
+    int *samples;   /* or null: gets each row's index in the split, which leads to its label and name */
     int size;       /* the rows there is room for */
     int count;      /* gets the rows filled: all in training; in evaluation maybe fewer, or even none */
 } Batch;

@@ -64,7 +64,7 @@ static bool read_values(const Pipeline *pipeline, Showing showing, Random *rando
                         Error *error) {
     const Sample *sample = &pipeline->split->samples[showing.index];
     if (!pipeline_reads_pictures(pipeline)) {
-        *look = draw_look(pipeline, (Size){0}, showing, random);
+        *look = draw_look(pipeline, (Size){}, showing, random);
         return preprocess_array(&pipeline->preprocessing, &sample->source->array, sample->index, values,
                                 error);
     }
@@ -132,7 +132,7 @@ static bool worth_caching(const Pipeline *pipeline, const Dataset *dataset, size
 bool pipeline_open(Pipeline *pipeline, const LoaderSetup *setup, const Augmentation *augmentation,
                    Error *error) {
     const Dataset *dataset = setup->dataset;
-    *pipeline = (Pipeline){&dataset->splits[setup->split], setup->preprocessing, *augmentation, NULL};
+    *pipeline = (Pipeline){&dataset->splits[setup->split], setup->preprocessing, *augmentation, nullptr};
     if (pipeline->split->count == 0)
         return FAIL_AT(error, ((Place){dataset->path, 0}), "there is no %s split", split_names[setup->split]);
     if (!check_source(pipeline, pipeline->split->samples->source, dataset->path, error))

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-const char *const resize_rules[] = {"crop", "stretch", "letterbox", NULL};
+const char *const resize_rules[] = {"crop", "stretch", "letterbox", nullptr};
 
 const Option preprocessing_options[] = {
     CHOICE_OPTION(Preprocessing, resize, .choices = resize_rules,

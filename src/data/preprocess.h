@@ -8,7 +8,7 @@
 
 typedef enum { RESIZE_CROP, RESIZE_STRETCH, RESIZE_LETTERBOX } ResizeRule;
 
-extern const char *const resize_rules[]; /* their names, then NULL */
+extern const char *const resize_rules[]; /* their names, then null */
 
 typedef struct {
     Shape input; /* of one sample: the net's width, height and channels */

@@ -25,7 +25,7 @@ typedef struct {
 static Filter filter_create(int source_size, int64_t offset, int64_t scaled_size, int canvas_size) {
     int64_t first = MAX(offset, 0), end = MIN(offset + scaled_size, canvas_size);
     Triangle triangle = triangle_for(source_size, scaled_size);
-    Filter filter = {{first, MAX(end - first, 0)}, triangle.taps, NULL, NULL};
+    Filter filter = {{first, MAX(end - first, 0)}, triangle.taps, nullptr, nullptr};
     filter.starts = allocate((size_t)filter.visible.count, sizeof *filter.starts);
     filter.weights = allocate((size_t)(filter.visible.count * filter.taps), sizeof *filter.weights);
     for (int64_t i = 0; i < filter.visible.count; i++) {

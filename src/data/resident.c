@@ -58,8 +58,7 @@ static Size original_size(const Sample *sample) {
     return image_probe(&header, source->files.items[sample->index], &later) ? header.original : (Size){1, 1};
 }
 
-static void survey_sample(void *context, int task, int thread) {
-    (void)thread;
+static void survey_sample(void *context, int task, [[maybe_unused]] int thread) {
     const Portion *portion = context;
     const Resident *resident = portion->resident;
     Shelf *shelf = &resident->shelves[portion->first + task];
@@ -103,8 +102,7 @@ static bool read_sample(const Resident *resident, int index, void *to, Error *er
            FAIL(error, "%s: the file changed while it was read", sample->source->files.items[sample->index]);
 }
 
-static void load_sample(void *context, int task, int thread) {
-    (void)thread;
+static void load_sample(void *context, int task, [[maybe_unused]] int thread) {
     const Portion *portion = context;
     const Shelf *first = &portion->resident->shelves[portion->first];
     char *to = (char *)portion->bytes.data + (first[task].offset - first->offset);
@@ -153,7 +151,7 @@ Resident *resident_create(const ResidentSetup *setup) {
     const Pipeline *pipeline = setup->pipeline;
     Composition job = describe(pipeline);
     if (pipeline->augmentation.angle > 0 || (job.has_pictures && job.channels > MAX_COMPOSED_COLOURS))
-        return NULL;
+        return nullptr;
     Resident *resident = allocate(1, sizeof *resident);
     *resident = (Resident){pipeline, setup->device,
                            allocate((size_t)pipeline->split->count + 1, sizeof(Shelf)), .job = job};
@@ -161,7 +159,7 @@ Resident *resident_create(const ResidentSetup *setup) {
     if (!lay_out(resident, setup->room) || !reserve_memory(resident, setup->batch, &ignored) ||
         !ship_samples(resident, setup, &ignored)) {
         resident_destroy(resident);
-        return NULL;
+        return nullptr;
     }
     resident->job.samples = resident->samples.data;
     resident->job.ingredients = resident->ingredients.device.data;

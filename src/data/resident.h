@@ -15,7 +15,7 @@ typedef struct {
     void *context;
 } ResidentSetup;
 
-/* Reads and ships every sample. NULL if they do not fit, or the kernel cannot do the augmentation. */
+/* Reads and ships every sample. Null if they do not fit, or the kernel cannot do the augmentation. */
 Resident *resident_create(const ResidentSetup *setup);
 void resident_destroy(Resident *resident);
 

@@ -78,7 +78,7 @@ bool image_convert_channels(Image *image, int channels, Error *error) {
 
 static inline const uint8_t *pixel_or_null(Image picture, int x, int y) {
     bool inside = x >= 0 && x < picture.width && y >= 0 && y < picture.height;
-    return inside ? picture.pixels + ((size_t)y * picture.width + x) * picture.channels : NULL;
+    return inside ? picture.pixels + ((size_t)y * picture.width + x) * picture.channels : nullptr;
 }
 
 /* Bilinear, at a position in 256ths of a pixel. */

@@ -56,7 +56,7 @@ static bool check_version(const Safetensors *file, Error *error) {
     if (!text)
         return FAIL_AT(error, place, "a safetensors file, but not an nnc model: its metadata has no '%s'",
                        VERSION_KEY);
-    char *end = NULL;
+    char *end = nullptr;
     long version = strtol(text, &end, 10);
     if (*end || version < 1)
         return FAIL_AT(error, place, "the file is damaged: its format version is '%s'", text);
@@ -86,5 +86,5 @@ Safetensors *model_file_open(const char *path, Error *error) {
     if (!file || (check_version(file, error) && check_contents(file, error)))
         return file;
     safetensors_close(file);
-    return NULL;
+    return nullptr;
 }

@@ -28,7 +28,7 @@ static uint64_t read_unsigned(const uint8_t *bytes, int count, bool big_endian) 
 /* The header is a Python dictionary, such as {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }. */
 static const char *find_value(const char *header, const char *key) {
     const char *value = strstr(header, key);
-    value = value ? strchr(value, ':') : NULL;
+    value = value ? strchr(value, ':') : nullptr;
     return value ? value + 1 + strspn(value + 1, " ") : "";
 }
 
@@ -55,7 +55,7 @@ static bool parse_shape(Npy *array, const char *text, Error *error) {
     if (*text++ != '(')
         return REFUSE(array, error, "its header is damaged: there is no shape");
     while (isdigit((unsigned char)*text)) {
-        char *end = NULL;
+        char *end = nullptr;
         long long size = strtoll(text, &end, 10);
         if (array->rank == MAX_RANK || size > INT_MAX)
             return REFUSE(array, error, "the limits are %d axes and %d values along each", MAX_RANK, INT_MAX);
@@ -129,7 +129,7 @@ bool npy_allocate(Npy *array, Error *error) {
     double bytes = 0;
     if (!measure(array, &bytes, error))
         return false;
-    array->items = array->memory = bytes < usable_memory() ? malloc((size_t)bytes) : NULL;
+    array->items = array->memory = bytes < usable_memory() ? malloc((size_t)bytes) : nullptr;
     return array->items || REFUSE(array, error, "not enough memory for shape %s", npy_shape_text(array).text);
 }
 
@@ -137,7 +137,7 @@ void npy_close(Npy *array) {
     file_unmap(&array->mapping);
     free(array->memory);
     free(array->path);
-    *array = (Npy){0};
+    *array = (Npy){};
 }
 
 int64_t npy_sample_count(const Npy *array) {
@@ -160,7 +160,7 @@ static inline float item_to_float(const Npy *array, const uint8_t *item, int byt
         uint64_t bits;
         double f8;
         float f4;
-    } value = {0};
+    } value = {};
     memcpy(&value, item, (size_t)bytes);
     int unused_bits = 64 - 8 * bytes;
     if (array->big_endian)

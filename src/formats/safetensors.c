@@ -6,10 +6,11 @@
 
 #include <jansson.h>
 #include <limits.h>
+#include <stdckdint.h>
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-endian, and is not swapped");
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-endian, and is not swapped");
 
 enum { LENGTH_BYTES = 8, DATA_ALIGNMENT = 64, MAX_HEADER_BYTES = 32 << 20 };
 
@@ -28,7 +29,7 @@ static json_t *describe_tensor(const NamedTensor *tensor, size_t offset) {
 }
 
 static bool add_once(json_t *object, const char *key, json_t *value, Place place, Error *error) {
-    bool repeated = json_object_get(object, key) != NULL;
+    bool repeated = json_object_get(object, key) != nullptr;
     if (json_object_set_new(object, key, value) != 0)
         return FAIL_AT(error, place, "cannot store '%s': the format holds only UTF-8 text", key);
     return !repeated || FAIL_AT(error, place, "cannot store two things named '%s'", key);
@@ -44,12 +45,12 @@ static char *header_text(TensorSet set, Place place, Error *error) {
         valid = add_once(header, set.tensors[i].name, describe_tensor(&set.tensors[i], offset), place, error);
         offset += tensor_bytes(&set.tensors[i]);
     }
-    char *text = valid ? json_dumps(header, JSON_COMPACT) : NULL;
+    char *text = valid ? json_dumps(header, JSON_COMPACT) : nullptr;
     json_decref(header);
     if (valid && (!text || strlen(text) + DATA_ALIGNMENT > MAX_HEADER_BYTES)) {
         error_set(error, place, "the names and metadata take more than %d MiB", MAX_HEADER_BYTES >> 20);
         free(text);
-        return NULL;
+        return nullptr;
     }
     return text;
 }
@@ -132,10 +133,10 @@ static bool read_header(Safetensors *file, Error *error) {
 }
 
 static bool read_metadata(Safetensors *file, Error *error) {
-    json_t *metadata = json_object_get(file->header, METADATA_KEY), *value = NULL;
+    json_t *metadata = json_object_get(file->header, METADATA_KEY), *value = nullptr;
     if (metadata && !json_is_object(metadata) && !json_is_null(metadata))
         return REFUSE(file, error, "the header is damaged: its metadata is not an object");
-    const char *key = NULL;
+    const char *key = nullptr;
     json_object_foreach(metadata, key, value) {
         if (!json_is_string(value))
             return REFUSE(file, error, "the header is damaged: the metadata '%s' is not text", key);
@@ -152,8 +153,7 @@ static bool read_shape(const json_t *sizes, Shape *shape) {
     for (int axis = 0; axis < shape->rank; axis++) {
         const json_t *item = json_array_get(sizes, (size_t)axis);
         json_int_t size = json_integer_value(item);
-        if (!json_is_integer(item) || size < 0 || size > INT_MAX ||
-            __builtin_mul_overflow(bytes, size, &bytes))
+        if (!json_is_integer(item) || size < 0 || size > INT_MAX || ckd_mul(&bytes, bytes, size))
             return false;
         shape->sizes[axis] = (int)size;
     }
@@ -161,8 +161,8 @@ static bool read_shape(const json_t *sizes, Shape *shape) {
 }
 
 static bool read_extent(json_t *description, Extent *extent) {
-    const char *type = NULL;
-    json_t *sizes = NULL;
+    const char *type = nullptr;
+    json_t *sizes = nullptr;
     if (json_unpack(description, "{s:s, s:o, s:[II!]}", "dtype", &type, "shape", &sizes, "data_offsets",
                     &extent->begin, &extent->end) != 0)
         return false;
@@ -198,8 +198,8 @@ static bool check_coverage(const Safetensors *file, const Extent *sorted, int co
 
 static bool read_tensors(Safetensors *file, Extent *extents, Error *error) {
     int count = 0;
-    const char *name = NULL;
-    json_t *description = NULL;
+    const char *name = nullptr;
+    json_t *description = nullptr;
     json_object_foreach(file->header, name, description) {
         if (strcmp(name, METADATA_KEY) == 0)
             continue;
@@ -233,7 +233,7 @@ Safetensors *safetensors_open(const char *path, Error *error) {
     if (valid)
         return file;
     safetensors_close(file);
-    return NULL;
+    return nullptr;
 }
 
 void safetensors_close(Safetensors *file) {
@@ -258,7 +258,7 @@ TensorSet safetensors_contents(const Safetensors *file) {
 
 const NamedTensor *safetensors_find(const Safetensors *file, const char *name) {
     const json_t *index = json_object_get(file->indices, name);
-    return index ? &file->tensors[json_integer_value(index)] : NULL;
+    return index ? &file->tensors[json_integer_value(index)] : nullptr;
 }
 
 const char *safetensors_metadata(const Safetensors *file, const char *key) {

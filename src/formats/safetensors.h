@@ -7,7 +7,7 @@
 typedef struct {
     const char *name;
     Shape shape;         /* as in the file; a scalar has rank 0 */
-    const float *values; /* when read: NULL unless the tensor is F32 and aligned */
+    const float *values; /* when read: null unless the tensor is F32 and aligned */
 } NamedTensor;
 
 typedef struct {
@@ -32,6 +32,6 @@ void safetensors_close(Safetensors *file);
 
 const char *safetensors_path(const Safetensors *file);
 TensorSet safetensors_contents(const Safetensors *file);
-/* These give NULL for what the file lacks. */
+/* These give null for what the file lacks. */
 const NamedTensor *safetensors_find(const Safetensors *file, const char *name);
 const char *safetensors_metadata(const Safetensors *file, const char *key);

@@ -34,7 +34,7 @@ static bool check_borrowed(const LayerList *list, const char *suffix, const Para
     Loan loan = list->loan;
     const Parameter *lent = list->parameters_met < range_end(loan.lender->all_parameters)
                                 ? &list->parameters[list->parameters_met]
-                                : NULL;
+                                : nullptr;
     if (!lent || !has_suffix(lent, suffix))
         return FAIL_AT(error, loan.place, "layer %d has no %s to share; give both layers the same options",
                        loan.lender->index, suffix);

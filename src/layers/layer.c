@@ -37,7 +37,7 @@ bool layer_read(Layer *layer, Error *error) {
     if (!type)
         return false;
     layer->state = allocate(1, type->state_size);
-    const Option *const tables[] = {type->options, layer_options, type->finish_options, NULL};
+    const Option *const tables[] = {type->options, layer_options, type->finish_options, nullptr};
     return options_check_keys(layer->section, tables, error) &&
            options_read(layer->section, type->options, layer->state, error) &&
            options_read(layer->section, layer_options, &layer->common, error) &&

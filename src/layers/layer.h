@@ -48,8 +48,8 @@ struct Layer {
     int input_count;
     bool constant_inputs[MAX_INPUTS]; /* those that take no gradient, such as indices and masks */
     Shape shape;
-    Shape target_shape; /* of a loss, where that is not `shape` */
-    bool streams;       /* it takes any Source and Sink; otherwise the net gives it plain ones */
+    Shape target_shape;  /* of a loss, where that is not `shape` */
+    bool streams;        /* it takes any Source and Sink; otherwise the net gives it plain ones */
     bool takes_operands; /* but its Sources must be bare, and in the device's precision */
     bool has_bias, is_loss, no_gradient, backward_needs_inputs, backward_needs_output;
     bool gives_probabilities;
@@ -81,7 +81,7 @@ typedef struct {
 
 typedef struct {
     float *values;
-    float *gradient; /* NULL when frozen, for a statistic, and in prediction */
+    float *gradient; /* Null when frozen, for a statistic, and in prediction */
 } ParameterData;
 
 /* One forward or backward call. */
@@ -100,7 +100,8 @@ struct Call {
     void *prepared;                   /* lasts from prepare on, which in training precedes every pass */
     const void *table;                /* what fill_table wrote */
     const uint64_t *random_key;       /* for a type that is_random */
-    bool may_lag; /* the operands and `saved` last to the end of the pass, and only the update reads gradients */
+    bool may_lag; /* the operands and `saved` last to the end of the pass, and only the update reads gradients
+                   */
     /* For a loss, when there are targets. Its backward has no output_gradient. */
     const float *targets;
     float *losses;    /* one for each sample */
@@ -127,7 +128,7 @@ struct LayerType {
     void (*backward)(const Layer *, const Call *);
 };
 
-/* NULL, with a suggestion in the error, if no type has this name. */
+/* Null, with a suggestion in the error, if no type has this name. */
 const LayerType *layer_type_find(const Section *section, Error *error);
 
 extern const Option layer_options[], no_options[], weighted_finish_options[], plain_finish_options[];
@@ -154,10 +155,10 @@ bool layer_add_inputs(Layer *layer, const Setup *setup, const char *key, int lea
 /* Adds the one layer that from= names as the second input, which takes no gradient. */
 bool layer_add_constant_input(Layer *layer, const Setup *setup);
 
-/* Refuses the first of these keys that is given. The list ends with NULL. */
+/* Refuses the first of these keys that is given. The list ends with null. */
 bool layer_refuse_keys(const Layer *layer, const Setup *setup, const char *const *keys, const char *why);
 #define REFUSE_KEYS(layer, setup, why, ...) \
-    layer_refuse_keys(layer, setup, (const char *const[]){__VA_ARGS__, NULL}, why)
+    layer_refuse_keys(layer, setup, (const char *const[]){__VA_ARGS__, nullptr}, why)
 
 /* Turn PyTorch's axis numbers, negative ones too, into ones from 0 to rank - 1. None may come twice. */
 bool layer_read_axis(const Layer *layer, const Setup *setup, const char *key, int given, int rank, int *axis);

@@ -53,7 +53,7 @@ static void start_afresh(Layer *layer, const LayerList *list) {
         .backward = type->backward,
         .first_parameter = list->parameters_met,
         .all_parameters = {list->parameters_met},
-        .borrows = list->loan.lender != NULL,
+        .borrows = list->loan.lender != nullptr,
     };
 }
 
@@ -155,7 +155,7 @@ void layer_arrange_input(Layer *layer, const Setup *setup, int index, bool chann
     const Layer *input = layer->inputs[index];
     if (input->shape.rank != 4 || input->shape.channels_last == channels_last)
         return;
-    Layer *part = add_parts(setup->list, layer, NULL, 1);
+    Layer *part = add_parts(setup->list, layer, nullptr, 1);
     part->type = &layout_layer;
     start_afresh(part, setup->list);
     part->inputs[part->input_count++] = input;
@@ -187,16 +187,16 @@ static const Layer *set_up_parts(const Layer *whole, const Setup *setup, Config 
     inner.layers = parts;
     for (Layer *part = parts; part < parts + count; part++) {
         if (!layer_read(part, setup->error))
-            return NULL;
+            return nullptr;
         part->common.learning_rate *= whole->common.learning_rate;
         if (!layer_set_up(part, &inner))
-            return NULL;
+            return nullptr;
     }
     return count > 0 ? &parts[count - 1] : whole->inputs[0];
 }
 
 bool layer_expand(Layer *layer, const Setup *setup, const char *format, ...) {
-    char *words = NULL;
+    char *words = nullptr;
     va_list arguments;
     va_start(arguments, format);
     int length = vasprintf(&words, format, arguments);
@@ -205,7 +205,7 @@ bool layer_expand(Layer *layer, const Setup *setup, const char *format, ...) {
         return FAIL(setup->error, "out of memory");
     Config *config = parse_parts(layer, words, setup->error);
     free(words);
-    const Layer *last = config ? set_up_parts(layer, setup, config) : NULL;
+    const Layer *last = config ? set_up_parts(layer, setup, config) : nullptr;
     if (!last)
         return FAIL(setup->error, "%s (inside this [%s])", setup->error->message, layer->type->name);
     layer->inputs[0] = last;

@@ -5,14 +5,14 @@
 
 /* The parts that one layer added. */
 typedef struct {
-    Config *config; /* NULL for a change of layout */
+    Config *config; /* Null for a change of layout */
     Layer *layers;
     int count;
 } Parts;
 
 /* While a layer is set up with the parameters of an earlier one. */
 typedef struct {
-    const Layer *lender; /* NULL at other times */
+    const Layer *lender; /* Null at other times */
     Place place;
 } Loan;
 
@@ -44,7 +44,7 @@ void layer_add_finish_parameters(Layer *layer, const Setup *setup);
 /* The layer that this one reads unless it is told otherwise. */
 const Layer *layer_previous(const Layer *layer, const Setup *setup);
 
-/* The one layer that a key names, or NULL with an error. */
+/* The one layer that a key names, or null with an error. */
 const Layer *layer_find(const Layer *layer, const Setup *setup, const char *key);
 
 /* Empties the list for another plan. The parameters stay. */

@@ -9,7 +9,7 @@
 bool layer_read_long_list(const Layer *layer, const char *key, LongList *list, Error *error) {
     const Entry *entry = section_find(layer->section, key);
     char *text = format_text("%s", entry ? entry->value : "");
-    *list = (LongList){0};
+    *list = (LongList){};
     bool valid = true;
     for (char *rest = text; valid && rest && *rest;) {
         const char *word = strsep(&rest, ",");

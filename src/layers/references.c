@@ -22,9 +22,10 @@ const Layer *layer_previous(const Layer *layer, const Setup *setup) {
 static const Layer *find_by_number(const Layer *layer, const Setup *setup, const char *text) {
     double own = (double)(layer - setup->layers), number = 0;
     if (!text_to_number(text, &number))
-        return NULL;
+        return nullptr;
     double index = number < 0 ? own + number : number;
-    return index == floor(index) && index >= -1 && index < own ? neighbour(layer, setup, (int)index) : NULL;
+    return index == floor(index) && index >= -1 && index < own ? neighbour(layer, setup, (int)index)
+                                                               : nullptr;
 }
 
 static const Layer *find_by_name(const Layer *layer, const Setup *setup, Suggestion *name) {
@@ -35,14 +36,14 @@ static const Layer *find_by_name(const Layer *layer, const Setup *setup, Suggest
     if (strcmp(name->typed, "input") == 0)
         return neighbour(layer, setup, -1);
     if (layer->whole && strncmp(name->typed, "input", strlen("input")) == 0) {
-        long index = strtol(name->typed + strlen("input"), NULL, 10);
+        long index = strtol(name->typed + strlen("input"), nullptr, 10);
         if (index > 0 && index < layer->whole->input_count)
             return layer->whole->inputs[index];
     }
     for (const Layer *earlier = setup->layers; earlier < layer; earlier++)
         if (earlier->common.name)
             suggestion_offer(name, earlier->common.name);
-    return NULL;
+    return nullptr;
 }
 
 static const Layer *find(const Layer *layer, const Setup *setup, const char *key, const char *text) {

@@ -105,10 +105,10 @@ const LayerType *layer_type_find(const Section *section, Error *error) {
     }
     error_set(error, section->place, "there is no layer type [%s]%s", section->type,
               suggestion.best ? suggestion_text(&suggestion) : "; 'nnc help' lists them");
-    return NULL;
+    return nullptr;
 }
 
-int layer_type_count(void) {
+int layer_type_count() {
     return COUNT_OF(types);
 }
 

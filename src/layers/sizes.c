@@ -50,7 +50,7 @@ bool layer_take_sizes(Layer *layer, const Setup *setup, View sizes) {
     if (sizes.rank == 0)
         return FAIL_AT(setup->error, layer->section->place, "[%s] would leave no axis at all; keep the batch",
                        layer->section->type);
-    int narrow[MAX_RANK] = {0};
+    int narrow[MAX_RANK] = {};
     for (int axis = 0; axis < sizes.rank; axis++) {
         if (sizes.sizes[axis] > MAX_TENSOR_VALUES)
             return FAIL_AT(setup->error, layer->section->place,

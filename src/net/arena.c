@@ -69,7 +69,7 @@ void arena_next_moment(Arena *arena) {
 
 void *arena_address(const Arena *arena, Buffer buffer) {
     if (!buffer)
-        return NULL;
+        return nullptr;
     const Placement *placement = &arena->placements[buffer - 1];
     return arena->keeps_apart ? placement->own.data : (char *)arena->pages.data + placement->offset;
 }

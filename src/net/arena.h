@@ -41,7 +41,7 @@ Buffer arena_new(Arena *arena, size_t bytes);
 void arena_start_step(Arena *arena);
 /* Buffers that are used in the same moment never overlap. */
 void arena_next_moment(Arena *arena);
-/* NULL for NO_BUFFER. In a rehearsal, an address that must not be followed. */
+/* Null for NO_BUFFER. In a rehearsal, an address that must not be followed. */
 void *arena_use(Arena *arena, Buffer buffer);
 /* Keeps the buffer to the end of the step. */
 void arena_hold(Arena *arena, Buffer buffer);

@@ -118,7 +118,7 @@ Net *net_create(const Config *config, Device *device, Error *error) {
     if (!read_layers(net, error) || !set_up_layers(net, NET_PREDICT, 1, error) ||
         !check_parameter_names(net, error)) {
         net_destroy(net);
-        return NULL;
+        return nullptr;
     }
     net->parameters = (Parameters){net->list.parameters, net->list.parameter_count, net->list.floats};
     net->parameter_data = allocate((size_t)net->parameters.count, sizeof(ParameterData));

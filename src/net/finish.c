@@ -4,7 +4,8 @@
 #include "net/stash.h"
 
 /* PyTorch's defaults. */
-static const float NORM_EPSILON = 1e-5F, NORM_RATE = 0.1F;
+constexpr float NORM_EPSILON = 1e-5F;
+constexpr float NORM_RATE = 0.1F;
 
 /* The rows of Node.norm. */
 typedef enum { SCALE, SHIFT, MEAN, INVERSE_DEVIATION, Z_SCALE, Z_SHIFT, NORM_ROWS } NormRow;
@@ -17,7 +18,7 @@ float *values_of(Net *net, int index) {
 float *gradient_of(Net *net, int index) {
     const Parameter *parameter = &net->parameters.list[index];
     return net->arena.rehearsing || parameter->rate == 0
-               ? NULL
+               ? nullptr
                : net->parameters.device_gradients + parameter->offset;
 }
 
@@ -128,7 +129,7 @@ Source made_bare(Net *net, Source source, Shape shape, ElementType type) {
 /* ---- Forward ---- */
 
 void finish_prepare(Net *net, Node *node) {
-    Norm norm = norm_of(net, node, (Sums){0});
+    Norm norm = norm_of(net, node, (Sums){});
     if (has_norm(node))
         LAUNCH(net, norm, &norm);
 }
@@ -231,7 +232,7 @@ Sink gradient_sink(Net *net, Node *node) {
     if (!begun)
         node->gradient = node->kept_gradient ? node->kept_gradient : new_tensor(net, node, node->shape);
     Sink sink = buffer_sink(net, node, node->gradient, node->shape);
-    sink.addend = begun ? sink.data : NULL;
+    sink.addend = begun ? sink.data : nullptr;
     return completing(net, node, sink);
 }
 

@@ -16,8 +16,7 @@
     ((net)->arena.rehearsing ? skip_launch(net, __VA_ARGS__) \
                              : (net)->device->backend->primitive((net)->device, __VA_ARGS__))
 
-static inline void skip_launch(const Net *net, ...) {
-    (void)net;
+static inline void skip_launch(const Net *, ...) {
 }
 
 /* The size of Node.norm. */
@@ -51,6 +50,6 @@ Buffer finished_copy(Net *net, Source source, Shape shape, ElementType type);
 /* The same values as a bare tensor, which lasts for the moment. */
 Source made_bare(Net *net, Source source, Shape shape, ElementType type);
 
-/* NULL for a gradient that is not wanted. */
+/* Null for a gradient that is not wanted. */
 float *values_of(Net *net, int index);
 float *gradient_of(Net *net, int index);

@@ -86,7 +86,7 @@ struct Net {
     Parcel *parcels;
     int parcel_count;
     Pages twins;
-    int moves; /* of the arena or the twins */
+    int moves;                /* of the arena or the twins */
     Recording predictions[2]; /* without and with targets */
 };
 

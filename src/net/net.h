@@ -33,8 +33,8 @@ typedef struct {
     const Parameter *list;
     int count;
     int64_t floats;   /* the length of the flat buffers */
-    float *values;    /* NULL before net_allocate */
-    float *gradients; /* NULL before the first plan for training; only parameters with a rate get one */
+    float *values;    /* Null before net_allocate */
+    float *gradients; /* Null before the first plan for training; only parameters with a rate get one */
     float *device_values, *device_gradients; /* what kernels see of those two */
 } Parameters;
 
@@ -63,7 +63,7 @@ void net_keep_buffers_apart(Net *net);
  * order. Steps leave as it is whatever the caller fills in.
  */
 typedef struct {
-    const char *name; /* NULL if it has none */
+    const char *name; /* Null if it has none */
     int layer;        /* its index in the cfg */
     Shape shape;
     int indices; /* if not 0, the values are whole numbers below this */
@@ -144,7 +144,7 @@ void net_replay(Net *net, Recording *recording, QueueWork *queue, void *context)
 /* One cfg layer under the current plan, or for a batch of one. */
 typedef struct {
     const char *type;
-    const char *name; /* NULL if it has none */
+    const char *name; /* Null if it has none */
     Shape output;
     int64_t parameters;                       /* learned values, as PyTorch counts them */
     double forward_flops, backward_flops;     /* by the direct method; a multiply-add is two */

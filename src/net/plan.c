@@ -60,7 +60,7 @@ static bool check_losses(const Net *net, int batch, Error *error) {
             return FAIL_AT(error, output->layer->section->place,
                            "this loss would score %d samples, of a batch of %d; keep the batch on axis 0",
                            shape_batch(output->loss->target_shape), batch);
-        any |= output->loss != NULL;
+        any |= output->loss != nullptr;
     }
     return any || FAIL_AT(error, net->layers[net->count - 1].section->place,
                           "the last layer is not a loss, so there is nothing to train for; add [softmax]");
@@ -76,9 +76,9 @@ static bool lay_out(Net *net, NetMode mode, int batch, size_t *bytes, Error *err
     add_lasting_buffers(net);
     stash_choose(net);
     choose_types(net);
-    net_queue_forward(net, &(Pass){0});
+    net_queue_forward(net, &(Pass){});
     if (net->training)
-        net_queue_backward(net, &(Pass){0});
+        net_queue_backward(net, &(Pass){});
     *bytes = arena_place(&net->arena);
     return true;
 }

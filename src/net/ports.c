@@ -21,7 +21,7 @@ static bool *find_read_layers(const LayerList *list) {
 }
 
 static bool refuse_loss_keys(const Layer *layer, bool is_one_if_unread, Error *error) {
-    const char *key = section_find(layer->section, "loss_weight") ? "loss_weight" : NULL;
+    const char *key = section_find(layer->section, "loss_weight") ? "loss_weight" : nullptr;
     for (const char *const *own = layer->type->loss_keys; own && *own; own++)
         key = section_find(layer->section, *own) ? *own : key;
     return !key ||
@@ -43,7 +43,7 @@ static bool add_ports(Net *net, const Layer *layer, bool is_read, Error *error) 
     if (layer->type == &input_layer)
         APPEND(net->inputs, net->input_count, layer->index);
     if (is_loss || layer->index == net->count - 1 || (!is_read && layer->input_count > 0))
-        APPEND(net->outputs, net->output_count, (Output){layer, is_loss ? result : NULL});
+        APPEND(net->outputs, net->output_count, (Output){layer, is_loss ? result : nullptr});
     return true;
 }
 
@@ -87,9 +87,9 @@ NetOutput net_output_at(const Net *net, int index) {
         .shape = layer->shape,
         .values = host_address(net, holder_of(net, layer)->kept),
         .gradient = host_address(net, output->gradient),
-        .is_loss = output->loss != NULL,
+        .is_loss = output->loss != nullptr,
         .loss_weight = layer->common.loss_weight,
-        .target_shape = output->loss ? output->loss->target_shape : (Shape){0},
+        .target_shape = output->loss ? output->loss->target_shape : (Shape){},
         .targets = host_address(net, output->targets),
         .losses = host_address(net, output->losses),
     };
@@ -117,7 +117,7 @@ Shape net_output_shape(const Net *net) {
 }
 
 bool net_has_loss(const Net *net) {
-    return net->outputs[net->output_count - 1].loss != NULL;
+    return net->outputs[net->output_count - 1].loss != nullptr;
 }
 
 float *net_input(Net *net) {

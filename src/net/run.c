@@ -68,7 +68,7 @@ static void gather_inputs(Net *net, const Node *node, Call *call) {
 static void prepare_weights(Net *net) {
     for (Node *node = net->nodes; !net->arena.rehearsing && node < nodes_end(net); node++)
         if (node->prepared) {
-            Call call = call_for(net, node, &(Pass){0});
+            Call call = call_for(net, node, &(Pass){});
             node->layer->type->prepare(node->layer, &call);
         }
 }
@@ -76,7 +76,7 @@ static void prepare_weights(Net *net) {
 void prepare_nodes(Net *net) {
     for (int index = 0; index < net->parameters.count; index++)
         net->parameter_data[index] =
-            (ParameterData){values_of(net, index), net->training ? gradient_of(net, index) : NULL};
+            (ParameterData){values_of(net, index), net->training ? gradient_of(net, index) : nullptr};
     for (Node *node = net->nodes; node < nodes_end(net); node++)
         if (node->table)
             node->layer->type->fill_table(node->layer, host_address(net, node->table));
@@ -107,7 +107,7 @@ static void forward_node(Net *net, Node *node, const Pass *pass) {
     node->saved = arena_new(&net->arena, layer->saved_bytes);
     Call call = call_for(net, node, pass);
     gather_inputs(net, node, &call);
-    Sink sink = layer->is_identity ? (Sink){0} : finish_sink(net, node);
+    Sink sink = layer->is_identity ? (Sink){} : finish_sink(net, node);
     call.output = streams_output(net, node) ? sink : bare_sink(sink.data, sink.channels, sink.type);
     if (!net->arena.rehearsing)
         layer->forward(layer, &call);
@@ -164,7 +164,7 @@ static void backward_layer(Net *net, Node *node, const Pass *pass, Source gradie
     int count = layer->input_count;
     for (int index = 0; index < count; index++) {
         bool wanted = gives_gradient(net, node, index);
-        sinks[index] = wanted ? gradient_sink(net, input_node(net, node, index)) : (Sink){0};
+        sinks[index] = wanted ? gradient_sink(net, input_node(net, node, index)) : (Sink){};
         call.input_gradients[index] =
             node->streams_inputs ? sinks[index]
                                  : sink_before(net, node, &sinks[index], layer->inputs[index]->shape);

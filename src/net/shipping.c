@@ -12,7 +12,7 @@ static Parcel *find_parcel(const Net *net, Buffer buffer) {
 }
 
 static size_t twin_bytes(const Net *net) {
-    const Parcel *last = net->parcel_count ? &net->parcels[net->parcel_count - 1] : NULL;
+    const Parcel *last = net->parcel_count ? &net->parcels[net->parcel_count - 1] : nullptr;
     return last ? (size_t)round_up((int64_t)(last->offset + last->bytes), ALIGNMENT) : 0;
 }
 

@@ -10,5 +10,5 @@ void parcel_add_cargo(Net *net, Buffer buffer, Cargo cargo);
 /* Makes the twins, once the plan's buffers have their places. */
 bool parcels_reserve(Net *net, Error *error);
 
-/* NULL for NO_BUFFER, and before the first plan. */
+/* Null for NO_BUFFER, and before the first plan. */
 void *host_address(const Net *net, Buffer buffer);

@@ -43,7 +43,7 @@ static bool input_is_settled(const Section *net) {
 /* 0 if it is absent. A bad value is left for net_create to report. */
 static double given_side(const Section *net, const char *key) {
     const Entry *entry = section_find(net, key);
-    return entry ? fmax(strtod(entry->value, NULL), 0) : 0;
+    return entry ? fmax(strtod(entry->value, nullptr), 0) : 0;
 }
 
 /* The other side of a picture whose known side becomes `size`. */
@@ -99,7 +99,7 @@ static const Entry *first_use_of_classes(const Config *config) {
         for (int i = 0; i < COUNT_OF(HEAD_KEYS); i++)
             if (says(section_find(layer, HEAD_KEYS[i]), "classes"))
                 return section_find(layer, HEAD_KEYS[i]);
-    return NULL;
+    return nullptr;
 }
 
 /* Darknet's classifiers end in [softmax] and [cost]. */
@@ -181,21 +181,21 @@ static Section *find_head(const Config *config, const Entry **entry) {
             if (*entry)
                 return layer;
         }
-    *entry = NULL;
-    return NULL;
+    *entry = nullptr;
+    return nullptr;
 }
 
 const Entry *head_size_entry(const Config *config) {
-    const Entry *entry = NULL;
+    const Entry *entry = nullptr;
     find_head(config, &entry);
     return entry;
 }
 
 void automatic_inherit(Config *config, const Model *source) {
     inherit_input(&config->sections[0], &source->config->sections[0]);
-    const Entry *size = NULL, *source_size = head_size_entry(source->config);
+    const Entry *size = nullptr, *source_size = head_size_entry(source->config);
     Section *head = find_head(config, &size);
-    bool counts_classes = source_size && strtol(source_size->value, NULL, 10) == source->classes.count;
+    bool counts_classes = source_size && strtol(source_size->value, nullptr, 10) == source->classes.count;
     if (head && counts_classes && !entry_is_override(size) && automatic_wants_labels(config))
         section_set(head, size->key, "classes", size->place);
 }

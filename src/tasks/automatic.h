@@ -3,7 +3,7 @@
 
 #include "tasks/model.h"
 
-/* Resolves the input's sizes and `classes`. With NULL data it uses stand-ins, and says which. */
+/* Resolves the input's sizes and `classes`. With null data it uses stand-ins, and says which. */
 bool automatic_resolve(Config *config, const Dataset *dataset, int max_size, Error *error);
 
 /* The [net] key `classify`, which decides how array data is opened. */
@@ -18,5 +18,5 @@ void automatic_resolve_pictures(Model *model, const Dataset *dataset);
  */
 void automatic_inherit(Config *config, const Model *source);
 
-/* The `output` or `filters` key of the last layer that has one, or NULL. */
+/* The `output` or `filters` key of the last layer that has one, or null. */
 const Entry *head_size_entry(const Config *config);

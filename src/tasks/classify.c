@@ -17,7 +17,8 @@ static bool check(const Model *model, Error *error) {
     if (classes == 0 || (shape_sample_count(output) == classes && shape_channels(output) == classes))
         return true;
     const Entry *head = head_size_entry(model->config);
-    if (head && shape_channels(output) != classes && strtol(head->value, NULL, 10) == shape_channels(output))
+    if (head && shape_channels(output) != classes &&
+        strtol(head->value, nullptr, 10) == shape_channels(output))
         return FAIL_AT(error, head->place, "%s=%s, but the data has %d classes; write %s=%d or %s=classes",
                        head->key, head->value, classes, head->key, classes, head->key);
     return FAIL_AT(error, model->config->sections[model->config->section_count - 1].place,

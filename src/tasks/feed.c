@@ -73,11 +73,11 @@ bool feed_read_input(const Model *model, int input, const Npy *array, int sample
 
 /* ---- Which array goes where ---- */
 
-/* The name of the array that a loss takes, or NULL for the labels. */
+/* The name of the array that a loss takes, or null for the labels. */
 static const char *targets_name(const Model *model, const Dataset *dataset, NetOutput loss) {
     if (loss.name && strcmp(loss.name, Y) != 0 && dataset_find_array(dataset, loss.name))
         return loss.name;
-    return model->classes.count > 0 ? NULL : Y;
+    return model->classes.count > 0 ? nullptr : Y;
 }
 
 static const Npy *find_array(const Dataset *dataset, const char *name, const Sample *sample) {
@@ -92,11 +92,11 @@ static const Npy *require_array(const Model *model, const Loader *loader, const 
     if (array)
         return array;
     const char *samples = sample->source->array.path;
-    char *path = samples && path_has_extension(samples, ".npy") ? array_sibling_path(samples, name) : NULL;
+    char *path = samples && path_has_extension(samples, ".npy") ? array_sibling_path(samples, name) : nullptr;
     error_set(error, place_of(model, layer), "the data has nothing for this layer; it needs %s",
               path ? path : "a folder of .npy arrays");
     free(path);
-    return NULL;
+    return nullptr;
 }
 
 static bool check_labels(const Model *model, NetOutput loss, Error *error) {
@@ -138,7 +138,7 @@ bool feed_check(const Model *model, const Loader *loader, const Augmentation *au
         const char *name = targets_name(model, loader_dataset(loader), output);
         if (name ? !check_targets(model, loader, output, name, error) : !check_labels(model, output, error))
             return false;
-        reads_arrays |= name != NULL;
+        reads_arrays |= name != nullptr;
     }
     bool mixes = augmentation && (augmentation->mixup > 0 || augmentation->cutmix || augmentation->mosaic);
     return !(mixes && reads_arrays) ||
@@ -194,7 +194,7 @@ static Batch planned_batch(const Model *model, const Loader *loader) {
     int size = shape_batch(net_input_shape(model->net));
     return (Batch){.inputs =
                        loader_device_bytes(loader) ? net_device_input(model->net) : net_input(model->net),
-                   .targets = model->classes.count > 0 ? net_targets(model->net) : NULL,
+                   .targets = model->classes.count > 0 ? net_targets(model->net) : nullptr,
                    .samples = allocate((size_t)size, sizeof(int)),
                    .size = size};
 }

@@ -9,7 +9,7 @@
 /* Opens the data with the arrays that are named after the cfg's layers. */
 Dataset *feed_open_data(const Config *config, bool unlabelled, const char *path, Error *error);
 
-/* Whether the loader's split has all that the net takes. `augmentation` is NULL outside training. */
+/* Whether the loader's split has all that the net takes. `augmentation` is null outside training. */
 bool feed_check(const Model *model, const Loader *loader, const Augmentation *augmentation, Error *error);
 
 /* Whether an array's samples suit an input other than the first, and one of them on its way into a row. */
@@ -30,6 +30,6 @@ void feed_invent_targets(Model *model, uint64_t seed);
 /* Adds to `scores` what the sample in this row of the net's output earns. */
 typedef void Scorer(const Model *model, int row, const Sample *sample, Score *scores);
 
-/* Gives the mean loss, and the means of the scores, which the caller has named. `scorer` may be NULL. */
+/* Gives the mean loss, and the means of the scores, which the caller has named. `scorer` may be null. */
 bool feed_evaluate(Model *model, const EvaluationSetup *setup, Scorer *scorer, Evaluation *evaluation,
                    Error *error);

@@ -45,14 +45,14 @@ static void mirror_input(Net *net, Loader *loader) {
 /* Gives the outputs for the mirrored input, which it then puts back. The caller frees them. */
 static float *run_mirrored(Net *net, Loader *loader) {
     mirror_input(net, loader);
-    net_forward(net, &(Pass){0});
+    net_forward(net, &(Pass){});
     float *outputs = copy_of(net_output(net), net_output_shape(net));
     mirror_input(net, loader);
     return outputs;
 }
 
 bool infer(Model *model, Loader *loader, bool scored, Error *error) {
-    float *mirrored = model->settings.mirror_average ? run_mirrored(model->net, loader) : NULL;
+    float *mirrored = model->settings.mirror_average ? run_mirrored(model->net, loader) : nullptr;
     net_forward(model->net, &(Pass){.scored = scored});
     float *outputs = (float *)net_output(model->net);
     for (int64_t i = 0; mirrored && i < shape_count(net_output_shape(model->net)); i++)

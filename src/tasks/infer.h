@@ -8,7 +8,7 @@
 bool infer_check(const Model *model, Error *error);
 
 /*
- * Runs the planned batch, which `loader` has filled unless it is NULL. With `scored`, the losses are those of
+ * Runs the planned batch, which `loader` has filled unless it is null. With `scored`, the losses are those of
  * the pictures as they are.
  */
 bool infer(Model *model, Loader *loader, bool scored, Error *error);

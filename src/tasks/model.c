@@ -99,7 +99,7 @@ Model *model_create(Config *config, const Dataset *dataset, Device *device, Erro
         return model;
     }
     model_destroy(model);
-    return NULL;
+    return nullptr;
 }
 
 void model_destroy(Model *model) {

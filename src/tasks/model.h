@@ -29,7 +29,7 @@ typedef struct {
 } Model;
 
 /*
- * Builds the net without allocating it. Automatic values follow from the data; with NULL data they get
+ * Builds the net without allocating it. Automatic values follow from the data; with null data they get
  * stand-ins, and a notice. The config is the model's from here on, even on failure.
  */
 Model *model_create(Config *config, const Dataset *dataset, Device *device, Error *error);

@@ -89,10 +89,10 @@ static bool initialize(Model *model, Error *error) {
 
 Model *model_start(Config *config, const Dataset *dataset, const char *weights, Device *device,
                    Error *error) {
-    Model *source = weights ? model_load(weights, device, error) : NULL;
+    Model *source = weights ? model_load(weights, device, error) : nullptr;
     if (weights && !source) {
         config_destroy(config);
-        return NULL;
+        return nullptr;
     }
     if (source)
         automatic_inherit(config, source);
@@ -102,5 +102,5 @@ Model *model_start(Config *config, const Dataset *dataset, const char *weights, 
     if (ready)
         return model;
     model_destroy(model);
-    return NULL;
+    return nullptr;
 }

@@ -85,10 +85,10 @@ static bool write_with_metadata(const Model *model, const char *path, const Expo
 }
 
 bool model_save(const Model *model, const char *path, const ModelExtras *extras, Error *error) {
-    const ModelExtras none = {0};
+    const ModelExtras none = {};
     extras = extras ? extras : &none;
     const Parameters *parameters = net_parameters(model->net);
-    Pages converted = {0};
+    Pages converted = {};
     size_t bytes = (size_t)parameters->floats * sizeof(float) * (size_t)(1 + extras->buffer_count);
     if (!pages_reserve(&converted, bytes, "saving the model", error))
         return false;
@@ -123,7 +123,7 @@ const float *model_find_tensor(const Safetensors *file, const char *prefix, cons
         error_set(error, place, "tensor '%s' is %s, but the net needs %s", name,
                   whole_shape_text(tensor->shape).text, whole_shape_text(needed).text);
     free(name);
-    return fits ? tensor->values : NULL;
+    return fits ? tensor->values : nullptr;
 }
 
 static bool read_tensors(const Model *model, ParameterBuffer buffer, bool only_learning, Error *error) {
@@ -155,7 +155,7 @@ static bool read_classes(Model *model, Error *error) {
     const char *text = required_metadata(model->file, CLASSES_KEY, error);
     if (!text)
         return false;
-    json_t *list = json_loads(text, 0, NULL);
+    json_t *list = json_loads(text, 0, nullptr);
     for (size_t i = 0; json_is_string(json_array_get(list, i)); i++)
         APPEND(model->classes.items, model->classes.count,
                format_text("%s", json_string_value(json_array_get(list, i))));
@@ -169,12 +169,12 @@ Safetensors *model_open_file(const char *path, Error *error) {
     if (path_has_extension(path, ".cfg") && !path_is_folder(path)) {
         error_set(error, (Place){path, 0},
                   "a cfg has no weights; give the run folder that training it made, or a model file");
-        return NULL;
+        return nullptr;
     }
     if (!path_is_folder(path))
         return model_file_open(path, error);
     char *best = path_join(path, BEST_MODEL), *last = path_join(path, LAST_MODEL);
-    Safetensors *file = NULL;
+    Safetensors *file = nullptr;
     if (path_exists(best))
         file = model_file_open(best, error);
     else if (path_exists(last))
@@ -188,7 +188,7 @@ Safetensors *model_open_file(const char *path, Error *error) {
 
 Config *model_stored_config(const Safetensors *file, Error *error) {
     const char *text = required_metadata(file, CFG_KEY, error);
-    return text ? config_parse(text, safetensors_path(file), error) : NULL;
+    return text ? config_parse(text, safetensors_path(file), error) : nullptr;
 }
 
 Model *model_restore(Safetensors *file, Config *config, Device *device, Error *error) {
@@ -196,16 +196,16 @@ Model *model_restore(Safetensors *file, Config *config, Device *device, Error *e
     model->file = file;
     model->config = config;
     const char *fingerprint = safetensors_metadata(file, DATA_KEY);
-    model->data_fingerprint = fingerprint ? strtoull(fingerprint, NULL, 16) : 0;
+    model->data_fingerprint = fingerprint ? strtoull(fingerprint, nullptr, 16) : 0;
     if (config && read_classes(model, error) && model_build(model, device, error) &&
         net_allocate(model->net, error) &&
         read_tensors(model, (ParameterBuffer){"", .flat = net_parameters(model->net)->values}, false, error))
         return model;
     model_destroy(model);
-    return NULL;
+    return nullptr;
 }
 
 Model *model_load(const char *path, Device *device, Error *error) {
     Safetensors *file = model_open_file(path, error);
-    return file ? model_restore(file, model_stored_config(file, error), device, error) : NULL;
+    return file ? model_restore(file, model_stored_config(file, error), device, error) : nullptr;
 }

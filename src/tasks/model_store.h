@@ -16,13 +16,13 @@ typedef struct {
 
 /* What makes a model file a checkpoint. */
 typedef struct {
-    const ParameterBuffer *buffers; /* one whose `flat` is NULL is passed over */
+    const ParameterBuffer *buffers; /* one whose `flat` is null is passed over */
     int buffer_count;
     const Metadata *metadata; /* read it back with safetensors_metadata(model->file, key) */
     int metadata_count;
 } ModelExtras;
 
-/* Stores the net's present values. `extras` may be NULL. */
+/* Stores the net's present values. `extras` may be null. */
 bool model_save(const Model *model, const char *path, const ModelExtras *extras, Error *error);
 
 /* Takes a model file, or a run folder for its best model. The net is allocated, but not planned. */
@@ -33,7 +33,7 @@ Safetensors *model_open_file(const char *path, Error *error);
 Config *model_stored_config(const Safetensors *file, Error *error);
 Model *model_restore(Safetensors *file, Config *config, Device *device, Error *error);
 
-/* Fills a buffer that was saved as an extra of this restored model. A NULL `flat` is passed over. */
+/* Fills a buffer that was saved as an extra of this restored model. A null `flat` is passed over. */
 bool model_read_buffer(const Model *model, ParameterBuffer buffer, Error *error);
 
 /* The values stored as PREFIX + the parameter's name, provided that they have its shape. */

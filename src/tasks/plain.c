@@ -2,19 +2,16 @@
  * predict. */
 #include "tasks/feed.h"
 
-static bool check(const Model *model, Error *error) {
-    (void)model;
-    (void)error;
+static bool check(const Model *, Error *) {
     return true;
 }
 
 static bool evaluate(Model *model, const EvaluationSetup *setup, Evaluation *evaluation, Error *error) {
-    *evaluation = (Evaluation){0};
-    return feed_evaluate(model, setup, NULL, evaluation, error);
+    *evaluation = (Evaluation){};
+    return feed_evaluate(model, setup, nullptr, evaluation, error);
 }
 
-static void predict(const Model *model, int row, const PredictionSettings *settings, json_t *result) {
-    (void)settings;
+static void predict(const Model *model, int row, const PredictionSettings *, json_t *result) {
     json_object_set_new(result, "values", output_json(model, net_output_count(model->net) - 1, row));
 }
 

@@ -13,7 +13,7 @@
 /* One row of the next batch. */
 typedef struct {
     char *path;
-    Npy *arrays; /* one for each of the net's inputs, shared by their samples; NULL for an image */
+    Npy *arrays; /* one for each of the net's inputs, shared by their samples; null for an image */
     int sample;
     bool closes_arrays, failed;
     Error problem;
@@ -72,8 +72,7 @@ static bool read_slot(const Model *model, const Slot *slot, int row, Error *erro
     return read && feed_check_indices(model, row, error);
 }
 
-static void load_slot(void *context, int row, int thread) {
-    (void)thread;
+static void load_slot(void *context, int row, [[maybe_unused]] int thread) {
     Predictor *predictor = context;
     Slot *slot = &predictor->slots[row];
     slot->failed = slot->failed || !read_slot(predictor->model, slot, row, &slot->problem);
@@ -100,7 +99,7 @@ static void hand_over(Predictor *predictor, int row) {
         slot->failed = true;
         error_set(&slot->problem, (Place){slot->path, 0}, "the net's output is not finite");
     }
-    Prediction prediction = {slot->path, slot->sample, row, slot->failed ? slot->problem.message : NULL};
+    Prediction prediction = {slot->path, slot->sample, row, slot->failed ? slot->problem.message : nullptr};
     predictor->handler(predictor->context, &prediction);
 }
 
@@ -121,7 +120,7 @@ bool predictor_flush(Predictor *predictor, Error *error) {
     if (!plan_batch(predictor, error))
         return false;
     pool_run(predictor->device->pool, predictor->queued, load_slot, predictor);
-    if (!infer(predictor->model, NULL, false, error))
+    if (!infer(predictor->model, nullptr, false, error))
         return false;
     for (int row = 0; row < predictor->queued; row++)
         hand_over(predictor, row);
@@ -180,7 +179,7 @@ static bool add_array(Predictor *predictor, const char *path, Error *error) {
 
 static bool add_folder(Predictor *predictor, const char *path, Error *error) {
     Slot slot = {.sample = -1};
-    Names images = {0};
+    Names images = {};
     slot.failed = !folder_find_images(path, &images, &slot.problem);
     if (!slot.failed && images.count == 0) {
         slot.failed = true;

@@ -7,7 +7,7 @@ typedef struct {
     const char *path;
     int sample;          /* its place in an array, or -1 */
     int row;             /* in the net's output, unless there is a problem */
-    const char *problem; /* why there is no output, or NULL */
+    const char *problem; /* why there is no output, or null */
 } Prediction;
 
 typedef void PredictionHandler(void *context, const Prediction *prediction);

@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 
-static const size_t MOST_SPARE_BYTES = (size_t)1 << 30;
+constexpr size_t MOST_SPARE_BYTES = (size_t)1 << 30;
 
 size_t room_left(const Device *device) {
     size_t bytes = device->accelerator->free_bytes();
@@ -51,7 +51,7 @@ bool room_check_training(Net *net, const Device *device, int batch, int subdivis
         return false;
     if (bytes <= room)
         return true;
-    error_set(error, (Place){0},
+    error_set(error, (Place){},
               "training on %d samples at a time needs %.1f MiB of GPU memory, and %.1f are free", pass,
               (double)bytes / (1 << 20), (double)room / (1 << 20));
     int largest = largest_batch(net, NET_TRAIN, pass, room), part = largest;

@@ -24,7 +24,7 @@ typedef struct {
     Loader *loader; /* from loader_for_evaluation */
     const Split *split;
     int batch;
-    /* May be NULL. It is called after each batch, and false ends the evaluation with the scores so far. */
+    /* May be null. It is called after each batch, and false ends the evaluation with the scores so far. */
     bool (*proceed)(void *context, int64_t done, int64_t total);
     void *context;
 } EvaluationSetup;

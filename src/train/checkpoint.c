@@ -102,7 +102,7 @@ bool checkpoint_save_kept(Run *run, Error *error) {
     if (!run->unsaved_best.data)
         return true;
     swap_floats(parameters->values, run->unsaved_best.data, parameters->floats);
-    bool saved = model_save(run->model, run->folder.best, NULL, error);
+    bool saved = model_save(run->model, run->folder.best, nullptr, error);
     swap_floats(parameters->values, run->unsaved_best.data, parameters->floats);
     pages_release(&run->unsaved_best);
     return saved;
@@ -137,9 +137,9 @@ bool checkpoint_save(const Run *run, Error *error) {
 
 /* The scores' names stay the object's. */
 static Evaluation evaluation_from_json(json_t *object) {
-    Evaluation evaluation = {0};
-    const char *key = NULL;
-    json_t *value = NULL;
+    Evaluation evaluation = {};
+    const char *key = nullptr;
+    json_t *value = nullptr;
     json_object_foreach(object, key, value) {
         if (strcmp(key, "samples") == 0)
             evaluation.samples = json_integer_value(value);
@@ -162,7 +162,7 @@ static Mean mean_at(const json_t *object, const char *key) {
 
 bool checkpoint_read_history(const Safetensors *file, int64_t *steps, History *history, Error *error) {
     const char *text = safetensors_metadata(file, HISTORY_KEY);
-    json_t *stored = text ? json_loads(text, 0, NULL) : NULL;
+    json_t *stored = text ? json_loads(text, 0, nullptr) : nullptr;
     *steps = integer_at(stored, "steps");
     *history = (History){.epoch_loss = mean_at(stored, "epoch_loss"),
                          .recent_loss = mean_at(stored, "recent_loss"),

@@ -23,7 +23,7 @@ int64_t epoch_end(int64_t epochs, int64_t samples, int batch) {
 
 static double number_at(const Section *net, const char *key) {
     const Entry *entry = section_find(net, key);
-    return entry ? strtod(entry->value, NULL) : 0;
+    return entry ? strtod(entry->value, nullptr) : 0;
 }
 
 WrittenLength length_as_written(const Section *net) {
@@ -51,7 +51,7 @@ static void scale_key(Section *net, const char *key, const double *numbers, int 
     const Entry *entry = section_find(net, key);
     if (!entry || overridden(net, key) || count == 0)
         return;
-    char *text = NULL;
+    char *text = nullptr;
     for (int i = 0; i < count; i++) {
         double scaled = numbers[i] > 0 ? CLAMP(round(numbers[i] * factor), 1, INT_MAX) : numbers[i];
         append_text(&text, "%s%.0f", i > 0 ? "," : "", scaled);

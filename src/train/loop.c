@@ -10,7 +10,8 @@
 #include <math.h>
 
 enum { STEPS_PER_ROW = 50, STEPS_BETWEEN_REVIEWS = 50, FEWEST_REVIEWS = 10 };
-static const double CHECKPOINT_SECONDS = 600, ACCELERATOR_SAVING_GAP = 10;
+constexpr double CHECKPOINT_SECONDS = 600;
+constexpr double ACCELERATOR_SAVING_GAP = 10;
 
 static int64_t whole_epochs(const Run *run, int64_t step) {
     return step * run->stepper.settings.batch / run_samples(run);
@@ -89,7 +90,7 @@ static bool take_step(Run *run, const RunObserver *observer, Error *error) {
     mean_add(&run->history.recent_loss, result.loss, before % STEPS_PER_ROW == 0);
     observer->stepped(observer->context, run, &result);
     bool logs = run->stepper.steps % STEPS_PER_ROW == 0 && !review_is_due(run);
-    return !logs || log_row(run, run->history.recent_loss, NULL, error);
+    return !logs || log_row(run, run->history.recent_loss, nullptr, error);
 }
 
 /* The update watches the weights, but batch-norm statistics can overflow too. */
@@ -110,15 +111,13 @@ static bool write_checkpoint(Run *run, Error *error) {
 /* Saves between reviews. Until there has been one, this is also the best model there is. */
 static bool save(Run *run, Error *error) {
     bool saved = present(run, error) &&
-                 (run->history.best_step > 0 || model_save(run->model, run->folder.best, NULL, error)) &&
+                 (run->history.best_step > 0 || model_save(run->model, run->folder.best, nullptr, error)) &&
                  write_checkpoint(run, error);
     checkpoint_withdraw(run);
     return saved;
 }
 
-static bool proceed(void *observer, int64_t done, int64_t total) {
-    (void)done;
-    (void)total;
+static bool proceed(void *observer, [[maybe_unused]] int64_t done, [[maybe_unused]] int64_t total) {
     return !*((const RunObserver *)observer)->stop;
 }
 
@@ -145,11 +144,11 @@ static bool saving_can_wait(const Run *run) {
 
 static bool note_best(Run *run, const Evaluation *validation, bool saves, Error *error) {
     run->history.best_step = run->stepper.steps;
-    run->history.best = validation ? *validation : (Evaluation){0};
+    run->history.best = validation ? *validation : (Evaluation){};
     if (!saves)
         return checkpoint_keep_best(run, error);
     pages_release(&run->unsaved_best);
-    return model_save(run->model, run->folder.best, NULL, error);
+    return model_save(run->model, run->folder.best, nullptr, error);
 }
 
 /* The checkpoint comes last, so a run killed on the way does all this again, with the same result. */
@@ -166,8 +165,8 @@ static bool record_review(Run *run, const Evaluation *validation, bool saves, Er
 
 /* A review that is asked to stop stays due, and is done when the run is resumed. */
 static bool review(Run *run, const RunObserver *observer, Error *error) {
-    Evaluation scores = {0};
-    Evaluation *validation = run->validation ? &scores : NULL;
+    Evaluation scores = {};
+    Evaluation *validation = run->validation ? &scores : nullptr;
     bool saves = !saving_can_wait(run), presents = saves || validation;
     bool done =
         (!presents || present(run, error)) && (!validation || validate(run, observer, validation, error));

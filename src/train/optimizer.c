@@ -33,7 +33,7 @@ struct Optimizer {
 };
 
 static Matrix as_matrix(const Parameter *weight, float *flat) {
-    return (Matrix){flat ? flat + weight->offset : NULL, weight->taps * weight->inputs, weight->outputs};
+    return (Matrix){flat ? flat + weight->offset : nullptr, weight->taps * weight->inputs, weight->outputs};
 }
 
 /* Muon is for hidden weights: not the last, nor those that read an image's channels or are depthwise. */
@@ -93,7 +93,7 @@ static void add_descents(Optimizer *optimizer) {
         if (!update_leaves_direction(piece.rule))
             continue;
         /* This makes Muon's step about as large as AdamW's, so that one learning rate serves both. */
-        Matrix matrix = as_matrix(optimizer->learners[piece.learner].parameter, NULL);
+        Matrix matrix = as_matrix(optimizer->learners[piece.learner].parameter, nullptr);
         if (piece.rule == UPDATE_MUON_DIRECTION)
             piece.rate *= 0.2F * sqrtf((float)MAX(matrix.rows, matrix.columns));
         piece.rule = UPDATE_DESCEND;
@@ -119,9 +119,9 @@ static OptimizerState state_in(const Optimizer *optimizer, float *memory) {
     int64_t floats = buffer_floats(optimizer);
     return (OptimizerState){
         .first_moment = memory,
-        .second_moment = settings->optimizer != OPTIMIZER_SGD ? memory + floats : NULL,
-        .max_second_moment = settings->amsgrad ? memory + 2 * floats : NULL,
-        .average = settings->ema_alpha > 0 ? memory + (state_buffers(settings) - 1) * floats : NULL,
+        .second_moment = settings->optimizer != OPTIMIZER_SGD ? memory + floats : nullptr,
+        .max_second_moment = settings->amsgrad ? memory + 2 * floats : nullptr,
+        .average = settings->ema_alpha > 0 ? memory + (state_buffers(settings) - 1) * floats : nullptr,
     };
 }
 
@@ -131,7 +131,7 @@ static bool reserve_memory(Optimizer *optimizer, Error *error) {
     for (int i = 0; i < optimizer->learner_count; i++)
         if (optimizer->learners[i].rule == UPDATE_MUON_DIRECTION)
             matrices =
-                MAX(matrices, orthogonalize_scratch(as_matrix(optimizer->learners[i].parameter, NULL)));
+                MAX(matrices, orthogonalize_scratch(as_matrix(optimizer->learners[i].parameter, nullptr)));
     size_t scratch = (size_t)(factor_floats(optimizer) + matrices) * sizeof(float);
     size_t state = (size_t)(state_buffers(&optimizer->settings) * buffer_floats(optimizer)) * sizeof(float);
     size_t pieces = (size_t)optimizer->piece_count + (size_t)optimizer->descent_count;
@@ -173,7 +173,7 @@ Optimizer *optimizer_create(const TrainSettings *settings, const Parameters *par
     if (reserve_memory(optimizer, error) && send_tables(optimizer, error))
         return optimizer;
     optimizer_destroy(optimizer);
-    return NULL;
+    return nullptr;
 }
 
 void optimizer_destroy(Optimizer *optimizer) {

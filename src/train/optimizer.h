@@ -18,7 +18,7 @@ void optimizer_queue_update(Optimizer *optimizer);
 /* Once the update has run: whether every weight still is. */
 bool optimizer_is_finite(const Optimizer *optimizer);
 
-/* The host's side of buffers laid out like the parameters' values. One that the settings do not need is NULL.
+/* The host's side of buffers laid out like the parameters' values. One that the settings do not need is null.
  */
 typedef struct {
     float *first_moment, *second_moment, *max_second_moment;

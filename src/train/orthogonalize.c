@@ -12,7 +12,9 @@
 #include "base/numbers.h"
 #include "compute/backend.h"
 
-static const float LINEAR = 3.4445F, CUBIC = -4.7750F, QUINTIC = 2.0315F;
+constexpr float LINEAR = 3.4445F;
+constexpr float CUBIC = -4.7750F;
+constexpr float QUINTIC = 2.0315F;
 
 /* Each iteration magnifies G's rounding errors up to a * a times, so G must soon be made afresh from X. */
 enum { LONGEST_ROUND = 3 };

@@ -26,7 +26,7 @@ typedef struct {
 
 static Config *hand_over(Config **config) {
     Config *taken = *config;
-    *config = NULL;
+    *config = nullptr;
     return taken;
 }
 
@@ -69,7 +69,7 @@ static bool open_loaders(Run *run, const Setup *setup, Error *error) {
         return true;
     LoaderSetup validation = loader_setup(run, setup, SPLIT_VALIDATION);
     run->validation = loader_for_evaluation(&validation, true, error);
-    return run->validation && feed_check(model, run->validation, NULL, error);
+    return run->validation && feed_check(model, run->validation, nullptr, error);
 }
 
 /*
@@ -157,7 +157,7 @@ static bool open_checkpoint(Run *run, Setup *setup, Error *error) {
         !checkpoint_read_history(setup->checkpoint, &setup->steps, &run->history, error))
         return false;
     setup->stored_config = model_stored_config(setup->checkpoint, error);
-    return setup->stored_config != NULL;
+    return setup->stored_config != nullptr;
 }
 
 static bool check_same_data(const Run *run, Error *error) {
@@ -186,7 +186,7 @@ static bool resume(Run *run, Setup *setup, Error *error) {
     WrittenLength before = length_as_written(&setup->stored_config->sections[0]);
     run->model =
         model_restore(setup->checkpoint, hand_over(&setup->stored_config), setup->request->device, error);
-    setup->checkpoint = NULL;
+    setup->checkpoint = nullptr;
     if (!run->model || !check_same_data(run, error) || !check_same_config(run, setup, error) ||
         !open_loaders(run, setup, error) || !open_stepper(run, setup, error) ||
         !checkpoint_read_optimizer(run, error) || !move_data_to_device(run, error))
@@ -214,7 +214,7 @@ Run *run_open(const RunRequest *request, Error *error) {
     if (opened)
         return run;
     run_close(run);
-    return NULL;
+    return nullptr;
 }
 
 void run_close(Run *run) {

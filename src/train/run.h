@@ -14,10 +14,10 @@ typedef struct {
     const char *const *overrides;
     int override_count;
     const char *data;
-    const char *out, *weights; /* may be NULL */
+    const char *out, *weights; /* may be null */
     bool resume;
     Device *device;
-    void (*before_writing)(void); /* until this is called, the process may end at once and leave no trace */
+    void (*before_writing)(); /* until this is called, the process may end at once and leave no trace */
 } RunRequest;
 
 typedef struct {
@@ -40,7 +40,7 @@ typedef struct {
     DataSettings data_settings;
     Augmentation augmentation;
     Model *model;
-    Loader *training, *validation; /* the second is NULL if there is no such split */
+    Loader *training, *validation; /* the second is null if there is no such split */
     Stepper stepper;
     History history;
     RunFolder folder;
@@ -54,7 +54,7 @@ void run_close(Run *run);
 
 typedef struct {
     void (*stepped)(void *context, const Run *run, const StepResult *result);
-    void (*reviewed)(void *context, const Run *run, const Evaluation *validation /* or NULL */);
+    void (*reviewed)(void *context, const Run *run, const Evaluation *validation /* or null */);
     void *context;
     const volatile sig_atomic_t *stop; /* once it is set, the run saves and returns */
 } RunObserver;

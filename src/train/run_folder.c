@@ -41,9 +41,9 @@ static double saved_at(const char *cfg, int number) {
 static int latest_number(const char *cfg) {
     int latest = 1;
     DIR *runs = opendir(RUNS);
-    for (const struct dirent *entry = NULL; runs && (entry = readdir(runs));) {
+    for (const struct dirent *entry = nullptr; runs && (entry = readdir(runs));) {
         const char *dash = strrchr(entry->d_name, '-');
-        int number = dash ? (int)MIN(strtol(dash + 1, NULL, 10), INT_MAX) : 1;
+        int number = dash ? (int)MIN(strtol(dash + 1, nullptr, 10), INT_MAX) : 1;
         double time = saved_at(cfg, number), latest_time = saved_at(cfg, latest);
         if (time > latest_time || (time > 0 && time == latest_time && number > latest))
             latest = number;
@@ -110,7 +110,7 @@ static bool claim_numbered(RunFolder *folder, const char *cfg, Error *error) {
     int parents = count_missing_folders(RUNS);
     if (!folder_create(RUNS, error))
         return false;
-    char *path = NULL;
+    char *path = nullptr;
     int number = 0, failure = EEXIST;
     while (failure == EEXIST) {
         free(path);
@@ -125,7 +125,7 @@ static bool claim_numbered(RunFolder *folder, const char *cfg, Error *error) {
 }
 
 bool run_folder_claim(RunFolder *folder, const char *path, const char *cfg, Error *error) {
-    *folder = (RunFolder){0};
+    *folder = (RunFolder){};
     return (path ? claim_given(folder, path, error) : claim_numbered(folder, cfg, error)) &&
            open_log(folder, error);
 }
@@ -158,12 +158,12 @@ void run_folder_close(RunFolder *folder) {
     free(folder->last);
     free(folder->config);
     free(folder->metrics);
-    *folder = (RunFolder){0};
+    *folder = (RunFolder){};
 }
 
 bool run_folder_defaults_into(const char *path) {
-    char *outer = realpath(path, NULL);
-    char *inner = realpath(path_exists(RUNS) ? RUNS : ".", NULL);
+    char *outer = realpath(path, nullptr);
+    char *inner = realpath(path_exists(RUNS) ? RUNS : ".", nullptr);
     size_t length = outer ? strlen(outer) : 0;
     bool inside = outer && inner && strncmp(inner, outer, length) == 0 &&
                   (inner[length] == '/' || inner[length] == '\0');
@@ -180,7 +180,7 @@ bool run_folder_log(RunFolder *folder, json_t *row, Error *error) {
 }
 
 static bool row_is_within(const char *line, int64_t step) {
-    json_t *row = json_loads(line, 0, NULL);
+    json_t *row = json_loads(line, 0, nullptr);
     bool within = row && json_integer_value(json_object_get(row, "step")) <= step;
     json_decref(row);
     return within;
@@ -188,7 +188,7 @@ static bool row_is_within(const char *line, int64_t step) {
 
 bool run_folder_rewind_log(RunFolder *folder, int64_t step, Error *error) {
     rewind(folder->log);
-    char *line = NULL;
+    char *line = nullptr;
     size_t capacity = 0;
     off_t kept = 0;
     ssize_t length = 0;

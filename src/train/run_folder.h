@@ -12,12 +12,12 @@ typedef struct {
     int created;                          /* how many folders, from `path` upwards, are new */
 } RunFolder;
 
-/* Claims `path`, or if that is NULL the first free one of runs/NAME, runs/NAME-2, ..., after the cfg. */
+/* Claims `path`, or if that is null the first free one of runs/NAME, runs/NAME-2, ..., after the cfg. */
 bool run_folder_claim(RunFolder *folder, const char *path, const char *cfg, Error *error);
 /* Removes a newly claimed folder's files, and the folders made for it. */
 void run_folder_abandon(RunFolder *folder);
 
-/* Claims the run in `path`, or if that is NULL the one of those folders that saved last. */
+/* Claims the run in `path`, or if that is null the one of those folders that saved last. */
 bool run_folder_reopen(RunFolder *folder, const char *path, const char *cfg, Error *error);
 void run_folder_close(RunFolder *folder);
 

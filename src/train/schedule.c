@@ -5,8 +5,8 @@
 #include <math.h>
 
 /* Where PyTorch's OneCycleLR starts and ends, as shares of its peak. */
-static const double ONECYCLE_START = 1 / 25.0;
-static const double ONECYCLE_END = 1 / 25e4;
+constexpr double ONECYCLE_START = 1 / 25.0;
+constexpr double ONECYCLE_END = 1 / 25e4;
 
 /* `done` as a share of `total`, from 0 to 1. */
 static double share(double done, double total) {

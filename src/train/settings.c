@@ -3,9 +3,9 @@
 #include "base/numbers.h"
 #include "data/dataset.h"
 
-static const char *const optimizers[] = {"sgd", "adam", "adamw", "rmsprop", "lamb", "muon", NULL};
+static const char *const optimizers[] = {"sgd", "adam", "adamw", "rmsprop", "lamb", "muon", nullptr};
 static const char *const policies[] = {"constant", "step", "steps",  "poly",     "exp",
-                                       "sigmoid",  "sgdr", "cosine", "onecycle", NULL};
+                                       "sigmoid",  "sgdr", "cosine", "onecycle", nullptr};
 
 /* Averages with a weight of 1 on the past never move, and their bias correction divides by zero. */
 #define BELOW_ONE 0.999999

@@ -22,7 +22,7 @@ static void forget_passes(Stepper *stepper) {
 void stepper_close(Stepper *stepper) {
     forget_passes(stepper);
     optimizer_destroy(stepper->optimizer);
-    stepper->optimizer = NULL;
+    stepper->optimizer = nullptr;
 }
 
 bool stepper_plan(Stepper *stepper, Error *error) {

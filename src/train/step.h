@@ -11,7 +11,7 @@ typedef struct {
     Device *device;
     TrainSettings settings;
     Optimizer *optimizer;
-    FillBatch *fill; /* NULL trains on whatever the net's input and targets hold */
+    FillBatch *fill; /* Null trains on whatever the net's input and targets hold */
     void *context;
     int64_t steps;               /* taken so far */
     bool on_device;              /* it has newer weights and moments than the host */

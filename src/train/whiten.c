@@ -11,7 +11,7 @@
 enum { PICTURES = 500, PATCHES_PER_PICTURE = 100, MAX_PATCH_VALUES = 256 };
 
 /* Added to each component's variance, as a share of a pixel's, so that mere noise is not blown up. */
-static const double NOISE_FLOOR = 5e-4;
+constexpr double NOISE_FLOOR = 5e-4;
 
 /* A patch is side x side x channels values, in the order of a filter's rows. */
 typedef struct {
@@ -45,7 +45,7 @@ static bool measure_patches(Patches *patches, Net *net, LoaderSetup setup, Error
     int64_t samples = setup.dataset->splits[setup.split].count;
     int64_t pictures = MIN(samples, PICTURES);
     Random random = random_stream((uint64_t)setup.settings.seed, RANDOM_WEIGHTS, UINT64_MAX);
-    bool loaded = loader != NULL;
+    bool loaded = loader != nullptr;
     for (int64_t i = 0; i < pictures && loaded; i++) {
         Batch batch = {.inputs = net_input(net), .size = 1};
         loaded = loader_fill(loader, i * samples / pictures, &batch, error);
@@ -65,7 +65,7 @@ static bool measure_patches(Patches *patches, Net *net, LoaderSetup setup, Error
 /* The bias that goes with this weight. With batch norm there is none, and no need of one. */
 static float *find_bias(const Parameters *parameters, const Parameter *weight) {
     char *name = format_text("%.*sbias", (int)(strlen(weight->name) - strlen("weight")), weight->name);
-    float *bias = NULL;
+    float *bias = nullptr;
     for (int index = 0; index < parameters->count; index++)
         if (strcmp(parameters->list[index].name, name) == 0)
             bias = parameters->values + parameters->list[index].offset;

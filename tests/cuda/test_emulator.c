@@ -19,17 +19,17 @@ static Device *device;
 static Mirror mirror;
 static float *host, *values;
 
-static void finish(void) {
+static void finish() {
     Error error;
     assert_succeeds(device_wait(device, &error), error);
 }
 
-static void fetch(void) {
+static void fetch() {
     device_fetch(device, mirror_whole(&mirror));
     finish();
 }
 
-static void send_indices(void) {
+static void send_indices() {
     for (int index = 0; index < COUNT; index++)
         host[index] = (float)index;
     device_send(device, mirror_whole(&mirror));
@@ -44,8 +44,7 @@ static void run_on_indices(Plant *kernel) {
 
 /* ---- Results ---- */
 
-static void threads_exchange_values_as_cuda_defines(void **state) {
-    (void)state;
+static void threads_exchange_values_as_cuda_defines(void **) {
     for (int order = 0; order < ORDERS; order++) {
         run_on_indices(planted_sum_in_block);
         for (int index = 0; index < COUNT; index++)
@@ -66,16 +65,14 @@ static bool rotates_by_two(Plant *kernel) {
     return is_right;
 }
 
-static void a_missing_barrier_spoils_the_result(void **state) {
-    (void)state;
+static void a_missing_barrier_spoils_the_result(void **) {
     for (int order = 0; order < ORDERS; order++)
         assert_true(rotates_by_two(planted_rotate));
     for (int order = 0; order < ORDERS; order++)
         assert_false(rotates_by_two(planted_rotate_without_barrier));
 }
 
-static void new_memory_is_nan_and_runs_out(void **state) {
-    (void)state;
+static void new_memory_is_nan_and_runs_out(void **) {
     size_t before = driver_free_bytes();
     assert_null(driver_allocate(MEMORY_DEVICE, before + 1));
     void *fresh = driver_allocate(MEMORY_DEVICE, BYTES);
@@ -86,8 +83,7 @@ static void new_memory_is_nan_and_runs_out(void **state) {
         assert_true(isnan(host[index]));
 }
 
-static void a_host_buffer_that_changes_too_soon_shows(void **state) {
-    (void)state;
+static void a_host_buffer_that_changes_too_soon_shows(void **) {
     host[0] = 1;
     device_send(device, mirror_whole(&mirror));
     host[0] = 2;
@@ -115,8 +111,7 @@ static bool side_stream_adds_one(bool forks, bool joins) {
     return is_right;
 }
 
-static void a_missing_order_between_streams_shows(void **state) {
-    (void)state;
+static void a_missing_order_between_streams_shows(void **) {
     assert_true(side_stream_adds_one(true, true));
     assert_false(side_stream_adds_one(false, true));
     assert_false(side_stream_adds_one(true, false));
@@ -133,7 +128,7 @@ static void step_from_memory(void *rate) {
 
 static int sum_of_rates(QueueWork *step) {
     send_indices();
-    Recording recording = {0};
+    Recording recording = {};
     for (int rate = 1; rate <= 1000; rate *= 10) {
         host[1] = (float)rate;
         device_replay(device, &recording, step, &host[1]);
@@ -145,8 +140,7 @@ static int sum_of_rates(QueueWork *step) {
 }
 
 /* The first step is a rehearsal, and the second is recorded. */
-static void a_learning_rate_passed_by_value_is_frozen(void **state) {
-    (void)state;
+static void a_learning_rate_passed_by_value_is_frozen(void **) {
     assert_int_equal(sum_of_rates(step_from_memory), 1 + 10 + 100 + 1000);
     assert_int_equal(sum_of_rates(step_by_value), 1 + 10 + 10 + 10);
 }
@@ -158,7 +152,7 @@ static void expect_fault(Plant *misdeed, Planted job, const char *message) {
     assert_int_equal(pipe(ends), 0);
     pid_t child = fork();
     if (child == 0) {
-        setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+        setrlimit(RLIMIT_CORE, &(struct rlimit){});
         dup2(ends[1], STDERR_FILENO);
         driver_free(MEMORY_DEVICE,
                     driver_allocate(MEMORY_DEVICE, 1)); /* takes the signals back from cmocka */
@@ -175,8 +169,7 @@ static void expect_fault(Plant *misdeed, Planted job, const char *message) {
     assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
 }
 
-static void overruns_are_caught(void **state) {
-    (void)state;
+static void overruns_are_caught(void **) {
     float *ragged = driver_allocate(MEMORY_DEVICE, 7 * sizeof(float));
     expect_fault(planted_write_one_more, (Planted){ragged, 7}, "write_one_more wrote past the end");
     expect_fault(planted_write_one_more, (Planted){ragged - 1, 1}, "wrote before the start");
@@ -187,30 +180,25 @@ static void overruns_are_caught(void **state) {
     expect_fault(planted_add_step, (Planted){ragged, 7}, "is freed");
 }
 
-static void a_misaligned_pack_is_caught(void **state) {
-    (void)state;
+static void a_misaligned_pack_is_caught(void **) {
     expect_fault(planted_load_misaligned, (Planted){values, 1}, "misaligned");
 }
 
-static void divergence_is_caught(void **state) {
-    (void)state;
+static void divergence_is_caught(void **) {
     expect_fault(planted_diverge_at_barrier, (Planted){values, COUNT}, "threads diverge");
     expect_fault(planted_leave_before_barrier, (Planted){values, COUNT}, "the kernel's end");
     expect_fault(planted_diverge_at_shuffle, (Planted){values, COUNT}, "the shuffle at");
 }
 
-static void read_on_the_host(Device *unused, const Planted *job) {
-    (void)unused;
+static void read_on_the_host(Device *, const Planted *job) {
     host[0] = job->values[0];
 }
 
-static void copy_too_much(Device *unused, const Planted *job) {
-    (void)unused;
+static void copy_too_much(Device *, const Planted *job) {
     driver_copy(STREAM_MAIN, host, job->values + 1, BYTES);
 }
 
-static void each_side_keeps_to_its_own_memory(void **state) {
-    (void)state;
+static void each_side_keeps_to_its_own_memory(void **) {
     float step = 1;
     expect_fault(read_on_the_host, (Planted){values}, "the host touches device memory");
     expect_fault(planted_add_from_memory, (Planted){values, 1, .step_in_memory = &step}, "the host's memory");
@@ -234,8 +222,7 @@ static void misbehave_in_a_capture(Device *gpu, const Planted *job) {
     driver_end_capture();
 }
 
-static void a_capture_refuses_what_cuda_forbids(void **state) {
-    (void)state;
+static void a_capture_refuses_what_cuda_forbids(void **) {
     const char *const refusals[] = {[ALLOCATE] = "forbids allocating",
                                     [WAIT] = "forbids waiting",
                                     [COPY_UNPINNED] = "not pinned",
@@ -245,7 +232,7 @@ static void a_capture_refuses_what_cuda_forbids(void **state) {
         expect_fault(misbehave_in_a_capture, (Planted){.count = misdeed}, refusals[misdeed]);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_exchange_values_as_cuda_defines),
         cmocka_unit_test(a_missing_barrier_spoils_the_result),
@@ -264,7 +251,7 @@ int main(void) {
     assert_succeeds(mirror_reserve(device, &mirror, MEMORY_PINNED, BYTES, "the test", &error), error);
     host = mirror.host.data;
     values = mirror.device.data;
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = cmocka_run_group_tests(tests, nullptr, nullptr);
     mirror_release(device, &mirror);
     device_close(device);
     return failures;

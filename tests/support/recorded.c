@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 enum { SUMS = 4, SAMPLES = 96, SAMPLE_STRIDE = 7919 };
-static const double USUAL_TOLERANCE = 1e-4;
+constexpr double USUAL_TOLERANCE = 1e-4;
 
 const NamedTensor *find_recorded(const Case *test, const char *what) {
     char name[256];
@@ -27,7 +27,7 @@ const NamedTensor *recorded(const Case *test, const char *what) {
 static void expect_sums(const Case *test, const char *what, Values values, const float *expected,
                         double largest) {
     Values weights = seeded_values(0, "sums", values.count);
-    double sums[SUMS] = {0};
+    double sums[SUMS] = {};
     for (int64_t i = 0; i < values.count; i++)
         sums[i % SUMS] += (double)weights.items[i] * values.items[i];
     free(weights.items);
@@ -61,7 +61,7 @@ void expect_gradients(const Case *test, float multiple) {
         const Parameter *parameter = &parameters->list[i];
         char what[128];
         snprintf(what, sizeof what, "gradient of %s", parameter->name);
-        assert_int_equal(parameter->rate != 0, find_recorded(test, what) != NULL);
+        assert_int_equal(parameter->rate != 0, find_recorded(test, what) != nullptr);
         if (parameter->rate == 0)
             continue;
         Values values = parameter_values(parameter, parameters->gradients);
@@ -84,14 +84,15 @@ void expect_parameters(const Case *test, bool only_statistics) {
 int run_cases(const Safetensors *file, CMUnitTestFunction function, const char *only) {
     TensorSet contents = safetensors_contents(file);
     Case *cases = allocate((size_t)contents.metadata_count, sizeof *cases);
-    struct CMUnitTest *tests = NULL;
+    struct CMUnitTest *tests = nullptr;
     size_t count = 0;
     for (int i = 0; i < contents.metadata_count; i++) {
         cases[i] = (Case){file, contents.metadata[i].key, contents.metadata[i].value, USUAL_TOLERANCE};
         if (strstr(cases[i].name, only))
             APPEND(tests, count, (struct CMUnitTest){cases[i].name, function, .initial_state = &cases[i]});
     }
-    int failures = count ? _cmocka_run_group_tests(safetensors_path(file), tests, count, NULL, NULL) : 0;
+    int failures =
+        count ? _cmocka_run_group_tests(safetensors_path(file), tests, count, nullptr, nullptr) : 0;
     free(tests);
     free(cases);
     return failures;

@@ -13,7 +13,7 @@ typedef struct {
     Trial trial;
 } Case;
 
-/* For a tensor that the case lacks, the first gives NULL and the second fails. */
+/* For a tensor that the case lacks, the first gives null and the second fails. */
 const NamedTensor *find_recorded(const Case *test, const char *what);
 const NamedTensor *recorded(const Case *test, const char *what);
 

@@ -13,7 +13,7 @@ static int kept_count;
 static char notices[1 << 16];
 
 /* cmocka reads this variable itself only from version 1.1.6 on. */
-__attribute__((constructor)) static void select_tests(void) {
+[[gnu::constructor]] static void select_tests() {
     cmocka_set_test_filter(getenv("CMOCKA_TEST_FILTER"));
 }
 
@@ -42,11 +42,11 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
-static void remove_scratch_folder(void) {
+static void remove_scratch_folder() {
     nftw(scratch_folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
-static void make_scratch_folder(void) {
+static void make_scratch_folder() {
     const char *parent = getenv("TMPDIR");
     scratch_folder = format_text("%s/nnc-test-XXXXXX", parent ? parent : "/tmp");
     assert_non_null(mkdtemp(scratch_folder));
@@ -95,11 +95,11 @@ static void record_notice(const char *message) {
     snprintf(notices + used, sizeof notices - used, "%s\n", message);
 }
 
-void record_notices(void) {
+void record_notices() {
     notices[0] = 0;
     notice_set_handler(record_notice);
 }
 
-const char *recorded_notices(void) {
+const char *recorded_notices() {
     return notices;
 }

@@ -15,7 +15,7 @@
 /* cmocka's fail_msg, but the message goes in the test's report, and analysers know that it does not return.
  */
 #define FAIL_TEST(...) fail_test_at(__FILE__, __LINE__, __VA_ARGS__)
-__attribute__((noreturn))
+[[noreturn]]
 PRINTF_LIKE(3) void fail_test_at(const char *file, int line, const char *format, ...);
 
 /* Fails with the error's message unless the call gives true or a pointer. */
@@ -35,5 +35,5 @@ const char *scratch_text(const char *name, const char *text);
 const char *shared_path(const char *name);
 
 /* Forgets earlier notices and records those that follow, one to a line. */
-void record_notices(void);
-const char *recorded_notices(void);
+void record_notices();
+const char *recorded_notices();

@@ -13,7 +13,7 @@
 enum { SETUPS_PER_SET = 4, CUDA_SETUPS = 2 };
 static const char CUDA[] = "cuda";
 
-static int cpu_setup_count(void) {
+static int cpu_setup_count() {
     const char *only = getenv("NNC_ISA");
     if (only)
         return strcmp(only, CUDA) == 0 ? 0 : SETUPS_PER_SET;
@@ -24,20 +24,20 @@ static int cpu_setup_count(void) {
 }
 
 /* Unless it is asked for by name, a build for real GPUs does without it where there is none. */
-static bool uses_cuda(void) {
+static bool uses_cuda() {
     static int opens = -1;
     if (getenv("NNC_ISA"))
         return cpu_setup_count() == 0;
     if (opens < 0) {
         Error error;
         Device *device = cuda_open(1, TYPE_F32, &error);
-        opens = device != NULL;
+        opens = device != nullptr;
         device_close(device);
     }
     return opens;
 }
 
-int setup_count(void) {
+int setup_count() {
     return cpu_setup_count() + (uses_cuda() ? CUDA_SETUPS : 0);
 }
 
@@ -53,7 +53,7 @@ bool is_last_of_its_set(int index) {
     return (index + 1) % SETUPS_PER_SET == 0 || index + 1 == setup_count();
 }
 
-int back_end_count(void) {
+int back_end_count() {
     return (cpu_setup_count() > 0) + uses_cuda();
 }
 
@@ -65,7 +65,7 @@ bool setup_is_cuda(Setup setup) {
     return strcmp(setup.instruction_set, CUDA) == 0;
 }
 
-Setup cuda_setup(void) {
+Setup cuda_setup() {
     if (!uses_cuda())
         skip();
     return setup_at(setup_count() - 1);
@@ -86,7 +86,7 @@ Shipment lend(Device *device, void *host, size_t bytes) {
     if (!device->accelerator || !host)
         return (Shipment){host, host};
     Error error;
-    Pages pages = {0};
+    Pages pages = {};
     assert_succeeds(device_reserve(device, MEMORY_DEVICE, &pages, bytes, "a test", &error), error);
     Shipment lent = {host, pages.data, bytes};
     device_send(device, lent);
@@ -187,7 +187,7 @@ void trial_plan(Trial *trial, NetMode mode, int batch) {
 
 void expect_refusal(const char *cfg, NetMode mode, int batch, int line, const char *cause) {
     Error error = {""};
-    Device *device = cpu_open(1, NULL, TYPE_F32, &error);
+    Device *device = cpu_open(1, nullptr, TYPE_F32, &error);
     Config *config = config_parse(cfg, "a.cfg", &error);
     assert_succeeds(device && config, error);
     Net *net = net_create(config, device, &error);

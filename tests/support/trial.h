@@ -13,16 +13,16 @@ typedef struct {
 
 /* Each instruction set with one and three threads, and then CUDA, all unfused and fused. $NNC_ISA picks one.
  */
-int setup_count(void);
+int setup_count();
 Setup setup_at(int index);
 bool is_last_of_its_set(int index);
 /* The last of each back end's setups. The first of these is the quickest. */
-int back_end_count(void);
+int back_end_count();
 Setup back_end_at(int index);
 
 bool setup_is_cuda(Setup setup);
 /* Skips the test if CUDA is not among the setups. */
-Setup cuda_setup(void);
+Setup cuda_setup();
 Device *setup_open(Setup setup);
 
 /* Copies the host's bytes to the device, and back. On the CPU they stay where they are. */

@@ -41,7 +41,7 @@ typedef struct {
 
 /* (batch, heads, queries, keys). A step is 0 along an axis where it is broadcast. */
 typedef struct {
-    const float *data; /* NULL for none */
+    const float *data; /* Null for none */
     ptrdiff_t sample, head, query;
     bool selects;    /* it hides the keys where it is 0, and is not added */
     float *gradient; /* is added to */
@@ -53,6 +53,6 @@ typedef struct {
     AttentionMask mask;
     AttentionTensors values;
     AttentionTensors gradients; /* one without data is not computed */
-    void *saved;                /* from forward to backward; NULL unless training */
+    void *saved;                /* from forward to backward; null unless training */
     void *workspace;
 } Attention;

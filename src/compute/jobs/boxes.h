@@ -26,7 +26,7 @@ typedef struct {
     float absent_score; /* for the rows after the kept ones, whose other fields are 0 */
     const float *from;
     float *sources; /* the kept rows' indices, best first, and then -1 */
-    float *to;      /* those rows, unless NULL */
+    float *to;      /* those rows, unless null */
     void *workspace;
 } Suppression;
 

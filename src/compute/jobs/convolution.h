@@ -18,7 +18,7 @@ typedef struct {
     void *workspace;
     /* Forward. */
     Sink output;
-    float *prepared; /* what convolution_prepare wrote, or NULL */
+    float *prepared; /* what convolution_prepare wrote, or null */
     void *saved;     /* lasts until backward */
     /* Backward. A gradient without memory is not computed. */
     Source output_gradient;

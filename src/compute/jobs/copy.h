@@ -8,7 +8,7 @@
  * tensor, if they share no element.
  */
 typedef struct {
-    const float *from; /* NULL stands for `fill` everywhere, and then `from_view` is not read */
+    const float *from; /* Null stands for `fill` everywhere, and then `from_view` is not read */
     View from_view;
     float *to;
     View to_view;

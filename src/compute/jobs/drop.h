@@ -1,7 +1,6 @@
 /* Dropout. It is its own adjoint: the same key drops the same values. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {

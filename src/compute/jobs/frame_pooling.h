@@ -1,7 +1,6 @@
 /* The mean and the deviation of each feature over listed frames of a sequence. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {

@@ -1,7 +1,6 @@
 /* Rows that indices choose. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /*

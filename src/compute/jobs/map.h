@@ -18,7 +18,7 @@ typedef struct {
     const float *data; /* without it, every value is `constant` */
     View view;
     float constant;
-    float *gradient; /* laid out like the data; NULL where none is wanted */
+    float *gradient; /* laid out like the data; null where none is wanted */
     bool accumulate; /* add to the gradient instead of replacing it */
 } MapOperand;
 

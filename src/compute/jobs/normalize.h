@@ -11,7 +11,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -21,10 +20,10 @@ typedef struct {
     bool centers; /* otherwise the mean is taken as 0 */
     float epsilon, floor;
     float gain;                 /* stands in for absent weights */
-    const float *weight, *bias; /* either may be NULL */
+    const float *weight, *bias; /* either may be null */
     const float *input;
     float *output;
-    float *statistics; /* forward writes them unless NULL, and backward reads them */
+    float *statistics; /* forward writes them unless null, and backward reads them */
     void *workspace;
     /* Backward. A gradient without memory is left out. */
     const float *output_gradient;

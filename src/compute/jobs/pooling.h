@@ -9,8 +9,8 @@ typedef struct {
     Window window;
     bool maximum;
     float scale;        /* of a sum */
-    const float *order; /* a maximum compares values times this, per channel; may be NULL */
-    Choice *choices;    /* written by a maximum unless NULL, and read by its adjoint */
+    const float *order; /* a maximum compares values times this, per channel; may be null */
+    Choice *choices;    /* written by a maximum unless null, and read by its adjoint */
     const float *from;
     float *to;
     bool averages; /* a sum is also divided by the number of its cells */

@@ -18,7 +18,7 @@ static inline int cell_gates(Cell cell) {
     return cell.units * (cell.kind == CELL_LSTM ? 4 : cell.kind == CELL_GRU ? 3 : 1);
 }
 
-/* Each may be NULL. */
+/* Each may be null. */
 typedef struct {
     const float *bias, *state_bias;
     const float *peepholes; /* (3, units): for the input, forget and output gates */
@@ -64,12 +64,12 @@ typedef struct {
     RecurrenceShape shape;
     CellWeights cell_weights;
     const float *state_weights;                /* (fed, gates) */
-    const float *projection, *projection_bias; /* (units, outputs); the bias may be NULL */
+    const float *projection, *projection_bias; /* (units, outputs); the bias may be null */
     float *gates;       /* come with the input's products. Backward turns these two into their gradients */
     float *state_gates; /* the same memory, except for a GRU */
     float *outputs, *memories, *unprojected;
     void *workspace;
-    float *prepared; /* what recurrence_prepare wrote, or NULL */
+    float *prepared; /* what recurrence_prepare wrote, or null */
     /* Backward adds the later steps' share to these. The second has just memory_delay steps, used in turn. */
     float *output_gradients, *memory_gradients;
     bool reaches_start; /* whether the given steps' gradients are wanted */

@@ -1,7 +1,6 @@
 /* Running sums along the middle axis of (outer, length, inner). */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {

@@ -48,10 +48,10 @@ typedef struct {
 
 typedef struct {
     float *values, *gradients;
-    float *first_moment, *second_moment, *max_second_moment, *average; /* NULL if not kept */
+    float *first_moment, *second_moment, *max_second_moment, *average; /* Null if not kept */
     const UpdateConstants *constants;
-    const float *gradient_scale; /* one factor, or NULL */
-    const float *trusts;         /* multiply each learner's rate, unless NULL */
+    const float *gradient_scale; /* one factor, or null */
+    const float *trusts;         /* multiply each learner's rate, unless null */
     const UpdatePiece *pieces;
     PieceSquares *squares;
     int piece_count;

@@ -41,7 +41,7 @@ typedef struct {
 
 static float *take(Desk *desk, float *base, int64_t floats) {
     desk->floats += floats;
-    return base ? base + desk->floats - floats : NULL;
+    return base ? base + desk->floats - floats : nullptr;
 }
 
 static bool rereads_keys(const AttentionShape *shape) {
@@ -70,7 +70,7 @@ static Desk desk_at(const AttentionShape *shape, float *base) {
 }
 
 static ptrdiff_t desk_step(const AttentionShape *shape) {
-    return thread_step(desk_at(shape, NULL).floats);
+    return thread_step(desk_at(shape, nullptr).floats);
 }
 
 AttentionBytes PRIMITIVE(attention_bytes)(Device *device, const AttentionShape *shape) {

@@ -2,8 +2,12 @@
 #include "cpu/kernels/correlation.h"
 
 /* Costs in cycles: for one vector, and for one cache line. */
-static const double MULTIPLY = 0.5, COPY = 2, TRANSFORM = 3.5, ROUND = 3;
-static const double FROM_L3 = 2.5, FROM_MEMORY = 9;
+constexpr double MULTIPLY = 0.5;
+constexpr double COPY = 2;
+constexpr double TRANSFORM = 3.5;
+constexpr double ROUND = 3;
+constexpr double FROM_L3 = 2.5;
+constexpr double FROM_MEMORY = 9;
 
 /* How many floats a block may take of each cache, with room left for what streams through. */
 enum { L2_FLOATS = 64 << 10, SHARED_FLOATS = 512 << 10, L3_FLOATS = 3 << 20 };

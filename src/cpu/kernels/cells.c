@@ -76,14 +76,14 @@ void cells_forward(const Cells *cells, Range rows, Range units) {
 static float *sums_in_slot(const Cells *cells, int slot) {
     return cells->weights.peephole_gradient
                ? (float *)cells->workspace + peephole_sums_floats(cells->cell, slot)
-               : NULL;
+               : nullptr;
 }
 
 void cells_backward(const Cells *cells, Range rows, Range units, int slot) {
     const Cells own = *cells;
     float *peephole_sums = sums_in_slot(cells, slot);
     for (int64_t row = rows.first; row < range_end(rows); row++) {
-        lane scale_sums[3] = {0};
+        lane scale_sums[3] = {};
         int64_t unit = units.first;
         for (; unit + LANES <= range_end(units); unit += LANES)
             differentiate_at(&own, (Spot){row, unit, LANES, own.cell.units, row + 1 < range_end(rows)},
@@ -116,15 +116,13 @@ typedef struct {
     int tasks;
 } Work;
 
-static void forward_task(void *context, int task, int thread) {
-    (void)thread;
+static void forward_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     cells_forward(work->job, range_part(work->job->rows, 1, work->tasks, task),
                   (Range){0, work->job->cell.units});
 }
 
-static void backward_task(void *context, int task, int thread) {
-    (void)thread;
+static void backward_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     cells_backward(work->job, range_part(work->job->rows, 1, work->tasks, task),
                    (Range){0, work->job->cell.units}, task);

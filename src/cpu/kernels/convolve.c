@@ -122,7 +122,7 @@ static void visit_adjoint(Walk *walk, Correlation forward) {
         for (int x = 0; x < forward.x.slide.stride; x++) {
             backward.y = backward_axis(forward.y.slide, y);
             backward.x = backward_axis(forward.x.slide, x);
-            backward.partner = correlation_taps(&backward) > 0 ? forward.partner : NULL;
+            backward.partner = correlation_taps(&backward) > 0 ? forward.partner : nullptr;
             if (backward.y.slide.outputs > 0 && backward.x.slide.outputs > 0)
                 visit(walk, &backward);
         }
@@ -138,11 +138,11 @@ typedef struct {
 static Roles roles_of(const Convolution *job, bool backward) {
     bool transposed = job->shape.transposed;
     if (!backward)
-        return (Roles){transposed, &job->input, NULL, &job->output};
-    const Sink *sink = job->input_gradient.data ? &job->input_gradient : NULL;
+        return (Roles){transposed, &job->input, nullptr, &job->output};
+    const Sink *sink = job->input_gradient.data ? &job->input_gradient : nullptr;
     if (!sink && !transposed) /* the weights' gradient alone needs no phases */
-        return (Roles){false, &job->input, &job->output_gradient, NULL};
-    return (Roles){!transposed, &job->output_gradient, job->weight_gradient ? &job->input : NULL, sink};
+        return (Roles){false, &job->input, &job->output_gradient, nullptr};
+    return (Roles){!transposed, &job->output_gradient, job->weight_gradient ? &job->input : nullptr, sink};
 }
 
 static void visit_groups(Walk *walk, Weights weights, bool backward) {
@@ -162,8 +162,8 @@ static void visit_groups(Walk *walk, Weights weights, bool backward) {
             .source = roles.source,
             .sink = roles.sink,
             .partner = roles.partner,
-            .weights = {weights.values ? weights.values + group * outputs : NULL,
-                        weights.gradient ? weights.gradient + group * outputs : NULL,
+            .weights = {weights.values ? weights.values + group * outputs : nullptr,
+                        weights.gradient ? weights.gradient + group * outputs : nullptr,
                         bundle * inputs * shape.outputs, shape.outputs, false, weights.accumulate},
             .predicting = walk->predicting,
         };
@@ -183,12 +183,13 @@ static void run(Device *device, const Convolution *job, Action action, bool back
     const ConvolutionShape *shape = &job->shape;
     int64_t bundled = bundled_floats(shape);
     float *workspace = job->workspace;
-    Walk walk = {device, job, action, job->prepared != NULL, job->prepared, workspace + 2 * bundled, {0}};
-    Weights weights = {job->weights, backward ? job->weight_gradient : NULL, .accumulate = job->accumulate};
+    Walk walk = {device, job, action, job->prepared != nullptr, job->prepared, workspace + 2 * bundled, {}};
+    Weights weights = {job->weights, backward ? job->weight_gradient : nullptr,
+                       .accumulate = job->accumulate};
     if (bundled && (action == PREPARE || !walk.predicting)) {
         memset(workspace, 0, sizeof(float) * (size_t)(2 * bundled));
         copy_diagonal(shape, job->weights, workspace, true, false);
-        weights = (Weights){workspace, weights.gradient ? workspace + bundled : NULL, .accumulate = false};
+        weights = (Weights){workspace, weights.gradient ? workspace + bundled : nullptr, .accumulate = false};
     } else if (weights.gradient && !job->accumulate && misses_taps(&shape->window)) {
         memset(weights.gradient, 0,
                sizeof(float) * (size_t)(tap_count(shape) * shape->inputs / shape->groups * shape->outputs));
@@ -209,8 +210,8 @@ static void run_depthwise(Device *device, const Convolution *job, bool backward)
                            .workspace = job->workspace,
                            .output = job->input_gradient,
                            .output_gradient = job->input,
-                           .input_gradient = backward ? (Sink){0} : job->output,
-                           .weight_gradient = backward ? job->weight_gradient : NULL,
+                           .input_gradient = backward ? (Sink){} : job->output,
+                           .weight_gradient = backward ? job->weight_gradient : nullptr,
                            .accumulate = job->accumulate};
     if (backward && swapped.output.data)
         depthwise(device, &swapped, false);
@@ -226,12 +227,12 @@ ConvolutionBytes PRIMITIVE(convolution_bytes)(Device *device, const ConvolutionS
                                   0};
     Convolution job = {.shape = *shape};
     Walk walk = {.device = device, .job = &job, .action = MEASURE, .predicting = !training};
-    visit_groups(&walk, (Weights){0}, false);
+    visit_groups(&walk, (Weights){}, false);
     float wanted = 0;
     for (int gradients = 1; training && gradients <= 3; gradients++) {
-        job.weight_gradient = gradients & 1 ? &wanted : NULL;
-        job.input_gradient.data = gradients & 2 ? &wanted : NULL;
-        visit_groups(&walk, (Weights){0}, true);
+        job.weight_gradient = gradients & 1 ? &wanted : nullptr;
+        job.input_gradient.data = gradients & 2 ? &wanted : nullptr;
+        visit_groups(&walk, (Weights){}, true);
     }
     walk.bytes.workspace += sizeof(float) * (size_t)(2 * bundled_floats(shape));
     return walk.bytes;

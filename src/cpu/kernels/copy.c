@@ -49,7 +49,7 @@ ALWAYS_INLINE lane lane_permute(lane values, int_lane indices) {
 #if __has_builtin(__builtin_shuffle)
     return __builtin_shuffle(values, indices);
 #else
-    lane result = {0};
+    lane result = {};
     for (int index = 0; index < LANES; index++)
         result[index] = values[indices[index] & (LANES - 1)];
     return result;
@@ -215,8 +215,8 @@ static void find_box(const Work *work, int64_t index, Box *box) {
 }
 
 /* Its large frame is to be taken only when it is needed. */
-__attribute__((noinline)) static void move_by_stage(const Box *box, Method method) {
-    _Alignas(64) float stage[STAGE_FLOATS];
+[[gnu::noinline]] static void move_by_stage(const Box *box, Method method) {
+    alignas(64) float stage[STAGE_FLOATS];
     Box staged = *box;
     staged.to = stage;
     staged.to_ahead = 0;
@@ -224,11 +224,10 @@ __attribute__((noinline)) static void move_by_stage(const Box *box, Method metho
     leave_stage(stage, box->to, box->sizes[SHEETS] * box->sizes[ROWS] * box->sizes[COLUMNS]);
 }
 
-static void copy_task(void *context, int task, int thread) {
-    (void)thread;
+static void copy_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     Range part = range_part(view_count(work->corners[TO]), 1, work->tasks, task);
-    Box boxes[2] = {0};
+    Box boxes[2] = {};
     find_box(work, part.first, &boxes[0]);
     for (int64_t done = 0; done < part.count; done++) {
         Box *box = &boxes[done % 2], *next = &boxes[1 - done % 2];

@@ -38,8 +38,7 @@ static void pack_task(void *context, int task, int thread) {
         load_weights(&desk, piece_of(&work->blocking, &desk.weights, piece));
 }
 
-static void unpack_task(void *context, int task, int thread) {
-    (void)thread;
+static void unpack_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     const Blocking *blocking = &work->blocking;
     const Correlation *correlation = work->desk.correlation;
@@ -216,7 +215,7 @@ static Carver carver_of(float *base) {
 
 static float *carve(Carver *carver, int64_t floats) {
     carver->used += floats;
-    return carver->base ? carver->base + carver->used - floats : NULL;
+    return carver->base ? carver->base + carver->used - floats : nullptr;
 }
 
 static Planes carve_planes(Carver *carver, const Blocking *blocking, int64_t rows, int64_t width) {
@@ -248,7 +247,7 @@ static void carve_first_thread(Carver *workspace, const Correlation *correlation
         work->inputs = carve_inputs(workspace, correlation, blocking);
     work->desk.outputs = carve_planes(workspace, blocking, blocking->cell_block, blocking->column_block);
     work->desk.wide = carve(workspace, wide_floats(blocking));
-    Packed own = {NULL, {0, blocking->depth_block}, {0, blocking->panel}, 1};
+    Packed own = {nullptr, {0, blocking->depth_block}, {0, blocking->panel}, 1};
     work->desk.panel =
         carve_packed(workspace, blocking, own, blocking->by_columns && !correlation->predicting).data;
 }
@@ -265,18 +264,18 @@ static Work lay_out(const Device *device, const Correlation *correlation, Carver
     Range columns = {0, blocking->columns};
     if (correlation->predicting || (correlation->sink && !blocking->by_columns))
         work.desk.weights = carve_packed(correlation->predicting ? prepared : workspace, blocking,
-                                         (Packed){NULL, depth, columns, blocking->per_word}, 1);
+                                         (Packed){nullptr, depth, columns, blocking->per_word}, 1);
     if (blocking->shares_inputs)
         work.inputs = carve_inputs(workspace, correlation, blocking);
     if (correlation->partner && !blocking->by_columns)
         work.gradients =
-            carve_packed(workspace, blocking, (Packed){NULL, depth, columns, 1}, blocking->parts);
+            carve_packed(workspace, blocking, (Packed){nullptr, depth, columns, 1}, blocking->parts);
     return work;
 }
 
 ConvolutionBytes correlation_bytes(const Device *device, const Correlation *correlation) {
-    Carver prepared = {0};
-    Carver workspace = {0};
+    Carver prepared = {};
+    Carver workspace = {};
     lay_out(device, correlation, &prepared, &workspace);
     return (ConvolutionBytes){(size_t)workspace.used * sizeof(float), (size_t)prepared.used * sizeof(float)};
 }

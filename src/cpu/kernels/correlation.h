@@ -34,8 +34,8 @@ typedef struct {
     Axis y, x;
     Range inputs, outputs; /* channels */
     const Source *source;
-    const Sink *sink;      /* NULL when no output is wanted */
-    const Source *partner; /* NULL when no weight gradient is */
+    const Sink *sink;      /* Null when no output is wanted */
+    const Source *partner; /* Null when no weight gradient is */
     Weights weights;
     bool predicting; /* the weights are packed once, ahead */
 } Correlation;
@@ -104,7 +104,7 @@ static inline int correlation_taps(const Correlation *correlation) {
 }
 
 static inline int correlation_products(const Correlation *correlation) {
-    return (correlation->sink != NULL) + (correlation->partner != NULL);
+    return (correlation->sink != nullptr) + (correlation->partner != nullptr);
 }
 
 /* Cells in a rectangle of one image: part of a line, or several whole lines. */

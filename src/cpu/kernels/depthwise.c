@@ -187,8 +187,8 @@ static void tiles_task(void *context, int task, int thread) {
     for (int64_t tile = tiles.first; tile < tiles.first + tiles.count; tile++) {
         Region halo = tile_region(work, tile, source_span, sources, work->x.halo_tile);
         Region own = tile_region(work, tile, result_span, results, work->x.tile);
-        Region next_halo = tile_region(work, tile + 1, source_span, NULL, 0);
-        Region next = tile_region(work, tile + 1, result_span, NULL, 0);
+        Region next_halo = tile_region(work, tile + 1, source_span, nullptr, 0);
+        Region next = tile_region(work, tile + 1, result_span, nullptr, 0);
         /* The next tile is fetched meanwhile, unless it is another thread's; then the next channels are. */
         bool last = tile + 1 == range_end(tiles);
         halo.ahead = last ? LINE_FLOATS : (region_row(&next_halo) - region_row(&halo)) * work->channels;
@@ -202,7 +202,7 @@ static void tiles_task(void *context, int task, int thread) {
             for (int skip = 0; skip < own.channels.count; skip += LANES)
                 compute_slice(work,
                               (Slice){sources + skip, partners + skip, work->job->weights + first + skip,
-                                      results + skip, work->partner ? gradients + first + skip : NULL,
+                                      results + skip, work->partner ? gradients + first + skip : nullptr,
                                       own.y.count, own.x.count, (int)own.channels.count - skip});
             own.buffer = results;
             if (work->sink)
@@ -211,8 +211,7 @@ static void tiles_task(void *context, int task, int thread) {
     }
 }
 
-static void sum_task(void *context, int tap, int thread) {
-    (void)thread;
+static void sum_task(void *context, int tap, [[maybe_unused]] int thread) {
     const Work *work = context;
     float *gradient = work->job->weight_gradient + (ptrdiff_t)tap * work->channels;
     const float *sums = work->gradients + (ptrdiff_t)tap * work->channels;
@@ -249,8 +248,8 @@ void depthwise(Device *device, const Convolution *job, bool backward) {
     Work work = divide_work(device, &job->shape, backward);
     work.job = job;
     work.source = backward ? &job->output_gradient : &job->input;
-    work.partner = backward && job->weight_gradient ? &job->input : NULL;
-    work.sink = !backward ? &job->output : job->input_gradient.data ? &job->input_gradient : NULL;
+    work.partner = backward && job->weight_gradient ? &job->input : nullptr;
+    work.sink = !backward ? &job->output : job->input_gradient.data ? &job->input_gradient : nullptr;
     float *shared = (float *)job->workspace + pool_threads(device->pool) * work.thread_floats;
     work.groups = (Taps *)shared;
     work.gradients = shared + work.groups_floats;

@@ -9,8 +9,7 @@ typedef struct {
     int tasks;
 } Work;
 
-static void draw_task(void *context, int task, int thread) {
-    (void)thread;
+static void draw_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     const Draw job = *work->job;
     uint64_t key = *job.key;

@@ -9,8 +9,7 @@ typedef struct {
     int tasks;
 } Work;
 
-static void drop_task(void *context, int task, int thread) {
-    (void)thread;
+static void drop_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     const Drop job = *work->job;
     Dropping dropping = dropping_of(&job);

@@ -30,14 +30,13 @@ ALWAYS_INLINE void put(const FormulaRun *run, int64_t at, lane value) {
         lane_store(run->to + at, value);
 }
 
-#define LOOP(inputs, backward, expression)                                \
-    for (int64_t at = 0; at < run.count; at += LANES) {                   \
-        __attribute__((unused)) lane a = take(&run, 0, at, true), x = a,  \
-                                     b = take(&run, 1, at, (inputs) > 1), \
-                                     c = take(&run, 2, at, (inputs) > 2); \
-        lane result = (expression);                                       \
-        put(&run, at, (backward) ? gradient(&run, at, result) : result);  \
-    }                                                                     \
+#define LOOP(inputs, backward, expression)                                                             \
+    for (int64_t at = 0; at < run.count; at += LANES) {                                                \
+        [[maybe_unused]] lane a = take(&run, 0, at, true), x = a, b = take(&run, 1, at, (inputs) > 1), \
+                              c = take(&run, 2, at, (inputs) > 2);                                     \
+        lane result = (expression);                                                                    \
+        put(&run, at, (backward) ? gradient(&run, at, result) : result);                               \
+    }                                                                                                  \
     return;
 
 /* clang-format off */
@@ -77,7 +76,7 @@ void formula_run(const FormulaRun *run) {
     run_vectors(&part);
     if (left == 0)
         return;
-    lane operands[OPERANDS], result = {0};
+    lane operands[OPERANDS], result = {};
     for (int index = 0; index < OPERANDS; index++) {
         operands[index] = lane_load_first(run->operands[index] + whole, left);
         part.operands[index] = (const float *)&operands[index];

@@ -22,7 +22,7 @@ ALWAYS_INLINE int64_t frame_start(const FramePooling *job, Site site, int item) 
 }
 
 ALWAYS_INLINE void forward_strip(const FramePooling *job, Site site, Strip strip) {
-    lane means[BLOCK_VECTORS] = {{0}}, squares[BLOCK_VECTORS] = {{0}};
+    lane means[BLOCK_VECTORS] = {{}}, squares[BLOCK_VECTORS] = {{}};
     for (int item = 0; item < site.window.count; item++)
         EACH_VECTOR (strip) {
             const float *from = job->input + frame_start(job, site, item) + strip.skip + vector * LANES;
@@ -44,7 +44,7 @@ ALWAYS_INLINE void forward_strip(const FramePooling *job, Site site, Strip strip
 }
 
 ALWAYS_INLINE lane gradient_of_copies(const FramePooling *job, Site site, int64_t at, int64_t width) {
-    lane sum = {0};
+    lane sum = {};
     for (int output = 0; output < site.window.output_count; output++)
         sum += lane_load_first(job->output_gradient + at + output * pooled_features(job), width);
     return sum * site.window.share;
@@ -52,7 +52,7 @@ ALWAYS_INLINE lane gradient_of_copies(const FramePooling *job, Site site, int64_
 
 /* Each frame of the window gets shift + slope * x. */
 ALWAYS_INLINE void backward_strip(const FramePooling *job, Site site, Strip strip) {
-    lane shift[BLOCK_VECTORS], slope[BLOCK_VECTORS] = {{0}};
+    lane shift[BLOCK_VECTORS], slope[BLOCK_VECTORS] = {{}};
     EACH_VECTOR (strip) {
         int64_t at = site.means + strip.skip + vector * LANES;
         shift[vector] = gradient_of_copies(job, site, at, strip.width);
@@ -106,8 +106,7 @@ static void run_sequence(const FramePooling *original, int64_t sequence, Range f
     }
 }
 
-static void pooling_task(void *context, int task, int thread) {
-    (void)thread;
+static void pooling_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     Range share = range_part(work->job->sequences * work->parts, 1, work->tasks, task);
     for (int64_t piece = share.first; piece < range_end(share); piece++)

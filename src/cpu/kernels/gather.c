@@ -99,14 +99,13 @@ static void gather_chunk(const Chunk *chunk, const float *table, float *to, int6
     }
 }
 
-static void gather_task(void *context, int task, int thread) {
-    (void)thread;
+static void gather_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     const Gather *job = work->job;
     bool past_cache =
         sink_goes_past_cache(&(Sink){(int)job->width, job->to, .rows = job->blocks * job->picks});
     Range blocks = own_blocks(work, task), picks = own_part(work, task, job->picks);
-    Chunk chunk = {0};
+    Chunk chunk = {};
     for (int64_t pick = picks.first; pick < range_end(picks); pick += CHUNK)
         for (int64_t block = blocks.first; block < range_end(blocks); block++) {
             decode(&chunk, job, block, range_block(pick, CHUNK, range_end(picks)));
@@ -137,12 +136,11 @@ static void scatter_chunk(const Chunk *chunk, const float *from, float *table, i
 }
 
 /* No two tasks write the same row, so the sums do not depend on timing. */
-static void scatter_task(void *context, int task, int thread) {
-    (void)thread;
+static void scatter_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     const Gather *job = work->job;
     Range blocks = own_blocks(work, task), rows = own_part(work, task, job->rows);
-    Chunk chunk = {0};
+    Chunk chunk = {};
     for (int64_t block = blocks.first; block < range_end(blocks); block++) {
         float *table = job->to + block * job->rows * job->width;
         if (!job->accumulate)
@@ -161,9 +159,7 @@ void PRIMITIVE(gather)(Device *device, const Gather *job) {
     pool_run(device->pool, work.tasks, gather_task, &work);
 }
 
-size_t PRIMITIVE(scatter_bytes)(Device *device, const Gather *job) {
-    (void)device;
-    (void)job;
+size_t PRIMITIVE(scatter_bytes)(Device *, const Gather *) {
     return 0;
 }
 

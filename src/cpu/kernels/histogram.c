@@ -38,8 +38,7 @@ static size_t histogram_task_counts(int bins) {
     return (size_t)bins * TASK_TALLIES + 64;
 }
 
-static void histogram_task(void *context, int task, int thread) {
-    (void)thread;
+static void histogram_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     const Histogram job = *work->job;
     uint32_t *tallies = (uint32_t *)job.workspace + histogram_task_counts(job.bins) * (size_t)task;
@@ -64,8 +63,7 @@ static void histogram_task(void *context, int task, int thread) {
 
 /* ---- Statistics. Each lane has its own until the end ---- */
 
-static void statistics_task(void *context, int task, int thread) {
-    (void)thread;
+static void statistics_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     Range part = range_part(work->job->count, LINE_FLOATS, work->tasks, task);
     Statistics total = no_statistics();

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <math.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -35,7 +34,7 @@
 #define PER_ISA(name) SYMBOL(name, ISA)
 
 /* With constant arguments, these two turn one loop into straight code that lives in registers. */
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define ALWAYS_INLINE [[gnu::always_inline]] static inline
 #define UNROLL _Pragma("GCC unroll 16")
 #define FORMULA ALWAYS_INLINE
 
@@ -49,19 +48,19 @@ typedef double double_lane __attribute__((vector_size(8 * LANES), aligned(8)));
 typedef uint16_t short_lane __attribute__((vector_size(2 * LANES), aligned(2)));
 
 ALWAYS_INLINE lane lane_of(float value) {
-    return value - (lane){0};
+    return value - (lane){};
 }
 
 /* Copies 32 bits to every lane, whatever they mean. */
 ALWAYS_INLINE lane lane_of_word(const float *word) {
     int32_t bits;
     memcpy(&bits, word, sizeof bits);
-    return (lane)((int_lane){0} + bits);
+    return (lane)((int_lane){} + bits);
 }
 
 /* 0, 1, 2, ... */
-ALWAYS_INLINE int_lane lane_indices(void) {
-    int_lane indices = {0};
+ALWAYS_INLINE int_lane lane_indices() {
+    int_lane indices = {};
     UNROLL
     for (int index = 0; index < LANES; index++)
         indices[index] = index;
@@ -85,7 +84,7 @@ ALWAYS_INLINE lane lane_load_first(const float *from, int64_t count) {
 #elif defined(ISA_avx2)
     return _mm256_maskload_ps(from, (__m256i)(lane_indices() < (int)count));
 #else
-    lane value = {0};
+    lane value = {};
     UNROLL
     for (int index = 0; index < LANES - 1; index++)
         value[index] = index < count ? from[index] : 0;
@@ -124,7 +123,7 @@ ALWAYS_INLINE int_lane lane_load_shorts(const uint16_t *from, int64_t count) {
     __mmask16 mask = count >= LANES ? 0xffff : (__mmask16)((1U << count) - 1);
     return (int_lane)_mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(mask, from));
 #else
-    short_lane shorts = {0};
+    short_lane shorts = {};
     if (count >= LANES)
         shorts = *(const short_lane *)from;
     else

@@ -18,7 +18,7 @@ typedef struct Lookahead {
     } fetches[MAX_FETCHES];
     int count, current;
     int64_t pace;           /* bytes for each turn of the inner loop */
-    struct Lookahead *then; /* less urgent, or NULL: it gets the turns that are left over */
+    struct Lookahead *then; /* less urgent, or null: it gets the turns that are left over */
 } Lookahead;
 
 /* Addresses are integers here, because a fetch may point past its tensor. */
@@ -35,13 +35,13 @@ static inline void lookahead_add(Lookahead *ahead, const void *data, Range rows,
 
 static inline void lookahead_add_source(Lookahead *ahead, const Source *source, Range rows) {
     int64_t row_bytes = source->channels * (int64_t)sizeof(float);
-    lookahead_add(ahead, source->pool ? NULL : source->data, rows, row_bytes);
+    lookahead_add(ahead, source->pool ? nullptr : source->data, rows, row_bytes);
     lookahead_add(ahead, source->second, rows, row_bytes);
 }
 
 static inline void lookahead_add_sink(Lookahead *ahead, const Sink *sink, Range rows) {
     int64_t row_bytes = sink->channels * (int64_t)sizeof(float);
-    lookahead_add(ahead, sink_goes_past_cache(sink) ? NULL : sink->data, rows, row_bytes);
+    lookahead_add(ahead, sink_goes_past_cache(sink) ? nullptr : sink->data, rows, row_bytes);
     lookahead_add(ahead, sink->addend, rows, row_bytes);
     lookahead_add(ahead, sink->gate.data, rows, row_bytes);
     lookahead_add(ahead, sink->sums.partner, rows, row_bytes);

@@ -77,13 +77,11 @@ ALWAYS_INLINE void visit_blocks(const Work *work, int task, void (*visit)(Block)
         }
 }
 
-static void compress_task(void *work, int task, int thread) {
-    (void)thread;
+static void compress_task(void *work, int task, [[maybe_unused]] int thread) {
     visit_blocks(work, task, compress_block);
 }
 
-static void decompress_task(void *work, int task, int thread) {
-    (void)thread;
+static void decompress_task(void *work, int task, [[maybe_unused]] int thread) {
     visit_blocks(work, task, decompress_block);
 }
 

@@ -31,7 +31,7 @@ typedef struct {
     View space;                        /* only its sizes count: those that all views broadcast to */
     View views[OPERANDS + MAP_INPUTS]; /* those in use */
     int view_count;
-    const float *data[OPERANDS]; /* NULL for an operand that is not read */
+    const float *data[OPERANDS]; /* Null for an operand that is not read */
     View *operands[OPERANDS];
     Result results[MAP_INPUTS]; /* only the first may fold */
     int result_count;
@@ -236,8 +236,7 @@ static void start_walk(Walk *walk) {
     memset(walk, 0, offsetof(Walk, buffers));
 }
 
-static void map_task(void *context, int task, int thread) {
-    (void)thread;
+static void map_task(void *context, int task, [[maybe_unused]] int thread) {
     const Plan *plan = context;
     Walk walk;
     start_walk(&walk);
@@ -258,11 +257,11 @@ static void map_task(void *context, int task, int thread) {
 }
 
 /* Its large frame is to be taken only when it is needed. */
-__attribute__((noinline)) static void run_in_shares(Device *device, Plan *plan) {
-    _Alignas(64) float partials[PARTIAL_FLOATS];
+[[gnu::noinline]] static void run_in_shares(Device *device, Plan *plan) {
+    alignas(64) float partials[PARTIAL_FLOATS];
     plan->partials = partials;
     pool_run(device->pool, plan->tasks, map_task, plan);
-    plan->partials = NULL;
+    plan->partials = nullptr;
     int64_t share_floats = plan->units * plan->unit_floats;
     for (int64_t share = 1; share < plan->shares; share++)
         fold_into(plan->fold, partials, partials + share * share_floats, 1, share_floats);
@@ -283,7 +282,7 @@ static View *add_view(Plan *plan, const View *view) {
 }
 
 static void add_operand(Plan *plan, int index, const float *data, const View *view, const float *constant) {
-    static const View everywhere = {0};
+    static const View everywhere = {};
     plan->data[index] = data ? data : constant;
     plan->operands[index] = add_view(plan, data ? view : &everywhere);
 }

@@ -65,10 +65,9 @@ static void compute_part(const Work *work, Matrices product, int64_t part) {
     }
 }
 
-static void matmul_task(void *context, int task, int thread) {
-    (void)thread;
+static void matmul_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
-    Lookahead ahead = {0};
+    Lookahead ahead = {};
     int64_t parts = work->row_parts * work->column_parts;
     Range pieces = range_part(work->results.size * parts, 1, work->tasks, task);
     for (int64_t piece = pieces.first; piece < range_end(pieces); piece++) {

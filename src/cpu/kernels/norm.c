@@ -16,15 +16,14 @@ typedef struct {
     int slots, tasks;
 } Work;
 
-static void run_task(void *context, int task, int thread) {
-    (void)thread;
+static void run_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     const Norm *job = work->job;
     int64_t row = sums_row(job->channels);
     Range channels = range_part(job->channels, BLOCK, work->tasks, task);
     for (int64_t first = channels.first; first < channels.first + channels.count; first += BLOCK) {
         int count = (int)MIN(BLOCK, job->channels - first);
-        Totals totals = {{0}, {0}};
+        Totals totals = {{}, {}};
         for (int slot = 0; slot < work->slots; slot++)
             for (int index = 0; index < count; index++) {
                 totals.first[index] += job->sums[2 * row * slot + first + index];

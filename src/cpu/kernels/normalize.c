@@ -200,8 +200,7 @@ typedef struct {
     Action action;
 } Shared;
 
-static void rows_task(void *context, int task, int thread) {
-    (void)thread;
+static void rows_task(void *context, int task, [[maybe_unused]] int thread) {
     const Shared *shared = context;
     Tile part = *shared->tile;
     part.rows = range_part(part.rows.count, 1, shared->work->tasks, task);
@@ -263,7 +262,7 @@ static void average(const Work *work, const Tile *tile, Action action) {
 static bool measure(const Work *work, const Tile *tile) {
     const Normalize *job = work->job;
     average(work, tile, SUM_VALUES);
-    lane strays = {0};
+    lane strays = {};
     EACH_LINE_VECTOR(tile) {
         lane drift = job->centers ? lane_load(tile->of_line[FIRST] + at) : lane_of(0);
         lane variance = lane_load(tile->of_line[SECOND] + at) - drift * drift;
@@ -363,8 +362,7 @@ static void place_tile(const Work *work, int64_t index, Tile *tile) {
     }
 }
 
-static void tiles_task(void *context, int task, int thread) {
-    (void)thread;
+static void tiles_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     float *own = (float *)work->job->workspace + task * work->task_step;
     Tile tile = {.weight_sums = sums_of_task(work, task)};

@@ -34,7 +34,7 @@ void pack_panels(Strided from, float scale, Panels to, Range columns) {
 
 /* The microkernel writes whole vectors, so a panel that ends within one takes a detour. */
 static void multiply_ragged(Product panel, int64_t columns) {
-    _Alignas(64) float sums[ROW_BLOCK * PANEL];
+    alignas(64) float sums[ROW_BLOCK * PANEL];
     for (int64_t row = 0; row < panel.rows; row += ROW_BLOCK) {
         Product part = panel;
         part.rows = (int)MIN(ROW_BLOCK, panel.rows - row);
@@ -106,8 +106,8 @@ static Matrices block_of(const Matrices *product, Range rows, Range columns, Ran
 }
 
 static void multiply_block(const Matrices *block, float scale) {
-    _Alignas(64) float packed_b[DEPTH_BLOCK * COLUMN_BLOCK];
-    _Alignas(64) float packed_a[DEPTH_BLOCK * ROW_BLOCK];
+    alignas(64) float packed_b[DEPTH_BLOCK * COLUMN_BLOCK];
+    alignas(64) float packed_a[DEPTH_BLOCK * ROW_BLOCK];
     Range columns = {0, block->columns};
     Panels b = {packed_b, block->depth, block->columns};
     pack_panels(block->b, scale, b, columns);
@@ -153,9 +153,9 @@ static void multiply_in_place(const Matrices *product) {
 /* The dot products of a row with up to LANES columns of b, which are runs of memory too. */
 static lane dot_products(const float *row, Strided b, int64_t depth, int64_t columns) {
     enum { TOGETHER = 4 };
-    lane totals[LANES] = {0};
+    lane totals[LANES] = {};
     for (int64_t first = 0; first < columns; first += TOGETHER) {
-        lane sums[TOGETHER] = {0};
+        lane sums[TOGETHER] = {};
         for (int64_t at = 0; at < depth; at += LANES) {
             lane values = lane_load_first(row + at, depth - at);
             UNROLL

@@ -35,14 +35,14 @@ ALWAYS_INLINE void pool_window(const Pooling *job, Cells cells, Strip strip, boo
     EACH_VECTOR (strip) {
         order[vector] = channel_values(job->order, strip.skip + vector * LANES, strip.width, 1);
         result[vector] = best[vector] = lane_of(maximum ? -INFINITY : 0);
-        choice[vector] = (lane)((int_lane){0} + first_tap);
+        choice[vector] = (lane)((int_lane){} + first_tap);
     }
     ptrdiff_t step = (ptrdiff_t)job->window.x.dilation * job->channels;
     ptrdiff_t line_step = (ptrdiff_t)job->window.y.dilation * job->window.x.inputs * job->channels;
     for (int tap_y = 0; tap_y < cells.y.count; tap_y++)
         for (int tap_x = 0; tap_x < cells.x.count; tap_x++) {
             const float *cell = cells.corner + tap_y * line_step + tap_x * step + strip.skip;
-            lane tap = (lane)((int_lane){0} + (first_tap + tap_y * job->window.x.taps + tap_x));
+            lane tap = (lane)((int_lane){} + (first_tap + tap_y * job->window.x.taps + tap_x));
             EACH_VECTOR (strip) {
                 lane value = lane_load_first(cell + vector * LANES, strip.width);
                 if (!choosing) {
@@ -98,8 +98,7 @@ ALWAYS_INLINE void pool_line(const Pooling *original, int line, bool maximum, bo
     }
 }
 
-static void pool_task(void *context, int task, int thread) {
-    (void)thread;
+static void pool_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     const Pooling *job = work->job;
     Range lines = range_part((int64_t)job->batch * job->window.y.outputs, 1, work->tasks, task);
@@ -153,7 +152,7 @@ ALWAYS_INLINE void spread_outputs(const Pooling *job, const Region *line, int ou
         for (Range left = span_inside(targets); left.count > 0;) {
             int64_t at = (first_output + left.first) * job->channels + line->channels.first;
             Spread spread = {job->from + at,
-                             job->choices ? job->choices + at : NULL,
+                             job->choices ? job->choices + at : nullptr,
                              line->buffer + (targets.first + left.first * across.stride) * line->step,
                              job->channels,
                              across.stride * line->step,
@@ -201,14 +200,13 @@ void spread_line(const Window *window, const float *pooled, const Choice *choice
                 line);
 }
 
-static void unpool_task(void *context, int task, int thread) {
-    (void)thread;
+static void unpool_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     const Pooling job = *work->job;
     int height = job.window.y.inputs;
     int width = job.window.x.inputs;
     int64_t floats = (int64_t)width * job.channels;
-    _Alignas(64) float stage[STAGE_FLOATS];
+    alignas(64) float stage[STAGE_FLOATS];
     bool staged = job.channels <= STAGE_FLOATS && outgrows_caches(floats * height * job.batch);
     int pixels = staged ? STAGE_FLOATS / job.channels : width;
     Range lines = range_part((int64_t)job.batch * height, 1, work->tasks, task);

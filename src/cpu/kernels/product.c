@@ -29,7 +29,7 @@ ALWAYS_INLINE void multiply_tile(const Product *product, const float *a, float *
     for (int row = 0; row < rows * ways; row++) {
         UNROLL
         for (int vector = 0; vector < vectors; vector++)
-            sums[row][vector] = (lane){0};
+            sums[row][vector] = (lane){};
     }
     const float *b = product->b;
     UNROLL
@@ -113,7 +113,7 @@ ALWAYS_INLINE void transpose_square(const MatrixCopy *copy, int64_t row, int64_t
     const float *from = copy->from + row * copy->from_row + column;
     UNROLL
     for (int index = 0; index < LANES; index++)
-        square[index] = index < rows ? lane_load_first(from + index * copy->from_row, columns) : (lane){0};
+        square[index] = index < rows ? lane_load_first(from + index * copy->from_row, columns) : (lane){};
     lane_transpose(square);
     float *to = copy->to + column * copy->to_row + row;
     UNROLL

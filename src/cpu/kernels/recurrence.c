@@ -35,13 +35,13 @@ struct Work {
     int64_t packed_floats;
     float *unprojected_gradients, *peephole_sums;
     int sample_parts, column_parts;
-    Phase *phases[2]; /* of each step; the second reads all columns of the first's result, and may be NULL */
+    Phase *phases[2]; /* of each step; the second reads all columns of the first's result, and may be null */
     int turns;
     int turn, phase; /* where the tasks are, if they meet */
 };
 
 static void add_factor(Work *work, int index, float *packed, Factor factor) {
-    factor.panels.data = packed ? packed + work->packed_floats : NULL;
+    factor.panels.data = packed ? packed + work->packed_floats : nullptr;
     work->factors[index] = factor;
     work->packed_floats += panels_floats(factor.panels.depth, factor.panels.columns);
 }
@@ -55,14 +55,15 @@ static Work work_for(const Recurrence *job, bool backward, float *packed) {
     for (int gate = 0; gate < work.state_factors; gate++)
         add_factor(
             &work, gate, packed,
-            backward ? (Factor){strided_transposed(weights), shape->cell.feedback, {NULL, gates, shape->fed}}
-                     : (Factor){packed ? strided_from(weights, 0, gate * units) : weights,
-                                shape->cell.feedback,
-                                {NULL, shape->fed, units}});
+            backward
+                ? (Factor){strided_transposed(weights), shape->cell.feedback, {nullptr, gates, shape->fed}}
+                : (Factor){packed ? strided_from(weights, 0, gate * units) : weights,
+                           shape->cell.feedback,
+                           {nullptr, shape->fed, units}});
     if (shape->projects)
         add_factor(&work, work.state_factors, packed,
-                   backward ? (Factor){strided_transposed(projection), 1, {NULL, shape->outputs, units}}
-                            : (Factor){projection, 1, {NULL, units, shape->outputs}});
+                   backward ? (Factor){strided_transposed(projection), 1, {nullptr, shape->outputs, units}}
+                            : (Factor){projection, 1, {nullptr, units, shape->outputs}});
     return work;
 }
 
@@ -70,8 +71,7 @@ static Range columns_of(const Work *work, int task, int64_t columns) {
     return range_part(columns, PANEL, work->column_parts, task % work->column_parts);
 }
 
-static void pack_task(void *context, int task, int thread) {
-    (void)thread;
+static void pack_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     int count = work->state_factors + work->job->shape.projects;
     for (const Factor *factor = work->factors; factor < work->factors + count; factor++)
@@ -145,7 +145,7 @@ static void project(Share *share, int step) {
                                   0, outputs.data + share->samples.first * outputs.step + columns.first,
                                   outputs.step});
     multiply_share(share, rows_at(shape, job->unprojected, step, shape->cell.units),
-                   share->work->state_factors, outputs, job->projection_bias != NULL);
+                   share->work->state_factors, outputs, job->projection_bias != nullptr);
 }
 
 /* Completes the gradient of a step's outputs, with what they did to a later step's gates. */
@@ -201,8 +201,7 @@ static int phase_count(const Work *work) {
     return work->phases[1] ? 2 : 1;
 }
 
-static void samples_task(void *context, int task, int thread) {
-    (void)thread;
+static void samples_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     Share share = share_of(work, task);
     for (int turn = 0; turn < work->turns; turn++)
@@ -210,8 +209,7 @@ static void samples_task(void *context, int task, int thread) {
             run_phase(&share, turn, phase);
 }
 
-static void phase_task(void *context, int task, int thread) {
-    (void)thread;
+static void phase_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     Share share = share_of(work, task);
     run_phase(&share, work->turn, work->phase);
@@ -264,10 +262,10 @@ static int64_t unprojected_floats(const RecurrenceShape *shape) {
 
 RecurrenceBytes PRIMITIVE(recurrence_bytes)(Device *device, const RecurrenceShape *shape) {
     Recurrence job = {*shape};
-    int64_t forward = work_for(&job, false, NULL).packed_floats;
+    int64_t forward = work_for(&job, false, nullptr).packed_floats;
     if (!shape->training)
         return (RecurrenceBytes){0, (size_t)forward * sizeof(float)};
-    int64_t backward = work_for(&job, true, NULL).packed_floats + unprojected_floats(shape) +
+    int64_t backward = work_for(&job, true, nullptr).packed_floats + unprojected_floats(shape) +
                        peephole_sums_floats(shape->cell, pool_threads(device->pool));
     return (RecurrenceBytes){(size_t)MAX(forward, backward) * sizeof(float), 0};
 }
@@ -282,7 +280,7 @@ void PRIMITIVE(recur)(Device *device, const Recurrence *job) {
     if (!job->prepared)
         pack_weights(device, &work);
     work.phases[0] = advance_cells;
-    work.phases[1] = job->shape.projects ? project : NULL;
+    work.phases[1] = job->shape.projects ? project : nullptr;
     work.turns = job->shape.steps;
     run_steps(device, &work);
 }
@@ -294,7 +292,7 @@ void PRIMITIVE(recur_backward)(Device *device, const Recurrence *job) {
     work.unprojected_gradients = (float *)job->workspace + work.packed_floats;
     work.peephole_sums = work.unprojected_gradients + unprojected_floats(shape);
     work.phases[0] = shape->projects ? feed_back : step_back;
-    work.phases[1] = shape->projects ? differentiate_cells : NULL;
+    work.phases[1] = shape->projects ? differentiate_cells : nullptr;
     work.turns = shape->steps + (job->reaches_start ? shape->delay : 0);
     Cells cells = cells_at(&work, 0);
     clear_peephole_sums(&cells, pool_threads(device->pool));

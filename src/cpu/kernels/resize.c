@@ -22,7 +22,7 @@ static Recipe recipe_for(const Mixing *mixing, int64_t output, ptrdiff_t step) {
 
 ALWAYS_INLINE void mix_vectors(Recipe recipe, const float *from, float *to, int vectors, int64_t width,
                                bool past_cache) {
-    lane sums[GROUP] = {0};
+    lane sums[GROUP] = {};
     for (const Tap *tap = recipe.first; tap < recipe.end; tap++) {
         UNROLL
         for (int vector = 0; vector < vectors; vector++)

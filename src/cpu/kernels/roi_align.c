@@ -59,8 +59,7 @@ ALWAYS_INLINE void add_line(const RoiAlign *job, int64_t line, Range channels, b
     }
 }
 
-static void forward_task(void *context, int task, int thread) {
-    (void)thread;
+static void forward_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     const RoiAlign job = *work->job;
     int64_t line_floats = (int64_t)job.bin_columns * job.channels;
@@ -72,8 +71,7 @@ static void forward_task(void *context, int task, int thread) {
 }
 
 /* A task has some channels of some maps to itself, so the sums do not depend on timing. */
-static void backward_task(void *context, int task, int thread) {
-    (void)thread;
+static void backward_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     const RoiAlign job = *work->job;
     Range maps = range_part(job.maps, 1, work->tasks / work->slices, task / work->slices);

@@ -10,7 +10,7 @@ typedef struct {
 
 /* One run of each row, with a lane for each. The rows share the loop, whose length is hard to predict. */
 ALWAYS_INLINE lane sum_run(const RunSums *job, Range rows, int start, int end) {
-    lane sums[LANES] = {{0}};
+    lane sums[LANES] = {{}};
     for (int at = start; at < end; at += LANES) {
         const float *from = job->from + rows.first * job->length + at;
         int count = MIN(end - at, LANES);
@@ -40,7 +40,7 @@ static void fill_run(float *row, int64_t start, int64_t end, float value) {
 }
 
 static void run_block(const RunSums *job, Range rows, bool spreads) {
-    int starts[LANES + 1] = {0};
+    int starts[LANES + 1] = {};
     for (int first = 0; first < job->runs; first += LANES) {
         starts[0] = starts[LANES];
         for (int run = 0; run < LANES; run++)
@@ -56,8 +56,7 @@ static void run_block(const RunSums *job, Range rows, bool spreads) {
         fill_run(job->to + row * job->length, starts[LANES], job->length, 0);
 }
 
-static void runs_task(void *context, int task, int thread) {
-    (void)thread;
+static void runs_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     const RunSums job = *work->job;
     Range rows = range_part(job.rows, 1, work->tasks, task);

@@ -75,13 +75,13 @@ ALWAYS_INLINE lane scan_square(const Scan *job, const float *from, float *to, in
 /* Up to LANES rows, in squares that are turned so that each row has a lane. */
 static void scan_rows(const Scan *original, Range rows) {
     const Scan job = *original;
-    _Alignas(64) float stage[LANES * LONGEST_FETCHED];
+    alignas(64) float stage[LANES * LONGEST_FETCHED];
     bool fetches = job.length <= LONGEST_FETCHED, staged = fetches && outgrows_caches(job.outer * job.length);
     int64_t squares = divide_up(job.length, LANES), start = rows.first * job.length;
     const float *from = job.from + start;
     float *to = staged ? stage : job.to + start;
     ptrdiff_t ahead = rows.count * job.length;
-    lane sum = {0};
+    lane sum = {};
     for (int64_t index = 0; index < squares; index++) {
         for (int at = 0; fetches && at < LANES * LANES; at += LINE_FLOATS, ahead += LINE_FLOATS) {
             fetch_to_l2(from + ahead);
@@ -96,8 +96,7 @@ static void scan_rows(const Scan *original, Range rows) {
         leave_stage(stage, job.to + start, rows.count * job.length);
 }
 
-static void scan_task(void *context, int task, int thread) {
-    (void)thread;
+static void scan_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     const Scan *job = work->job;
     int64_t blocks = divide_up(job->inner, BLOCK_COLUMNS);

@@ -126,11 +126,11 @@ void region_write(const Sink *sink, const Region *region, int slot) {
     if (patch.lines == 0 || patch.count == 0 ||
         (patch.buffer == sink->data + patch.offset && sink_is_plain(sink)))
         return;
-    double *sums = sink->sums.slots ? sink->sums.slots + 2 * sums_row(sink->channels) * slot : NULL;
+    double *sums = sink->sums.slots ? sink->sums.slots + 2 * sums_row(sink->channels) * slot : nullptr;
     if (sink_keeps_values(sink) && !sink->sums.partner)
         write_patch(sink, patch, region->channels, sums, WRITE_MEASURED, ACTIVATION_LINEAR);
     else if (sums || sink->gate.activation != ACTIVATION_LINEAR)
         write_with(sink, patch, region->channels, sums, WRITE_GATED, sink->gate.activation);
     else
-        write_with(sink, patch, region->channels, NULL, WRITE_ACTIVATED, sink->activation);
+        write_with(sink, patch, region->channels, nullptr, WRITE_ACTIVATED, sink->activation);
 }

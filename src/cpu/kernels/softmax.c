@@ -87,7 +87,7 @@ ALWAYS_INLINE Targets targets_of(const Softmax *job, RunStrip strip, int run) {
 
 ALWAYS_INLINE lane target_at(const Softmax *job, RunStrip strip, Targets targets, Piece piece) {
     lane positions =
-        __builtin_convertvector((strip.abreast ? (int_lane){0} : lane_indices()) + (int)piece.done, lane);
+        __builtin_convertvector((strip.abreast ? (int_lane){} : lane_indices()) + (int)piece.done, lane);
     lane target = job->indices ? lane_if_equal(positions, targets.index, lane_of(1), lane_of(0))
                                : load_piece(job->targets, piece);
     return keep_first(target * (1 - job->smoothing) + targets.even_share, piece.width, 0);
@@ -101,9 +101,9 @@ typedef lane Parts[3][LANES];
 ALWAYS_INLINE void exponentiate(const Softmax *job, RunStrip strip, const lane *tops, Parts parts,
                                 bool scored) {
     EACH_RUN(strip) {
-        lane top = of_run(strip, tops, run), total = {0}, target_total = {0}, target_logits = {0};
-        Targets targets = scored ? targets_of(job, strip, run) : (Targets){0};
-        EACH_PIECE(job, strip) {
+        lane top = of_run(strip, tops, run), total = {}, target_total = {}, target_logits = {};
+        Targets targets = scored ? targets_of(job, strip, run) : (Targets){};
+        EACH_PIECE (job, strip) {
             fetch_to_l2(job->input + piece.at + strip.ahead);
             fetch_results(strip, piece);
             lane logit = (load_piece(job->input, piece) - top) * job->scale;
@@ -127,7 +127,7 @@ ALWAYS_INLINE void exponentiate(const Softmax *job, RunStrip strip, const lane *
 ALWAYS_INLINE void forward_strip(const Softmax *job, RunStrip strip, Parts parts) {
     EACH_RUN(strip) {
         lane top = lane_of(-FLT_MAX);
-        EACH_PIECE(job, strip) {
+        EACH_PIECE (job, strip) {
             top = lane_max(top, keep_first(load_piece(job->input, piece), piece.width, -FLT_MAX));
         }
         parts[0][run] = top;
@@ -142,7 +142,7 @@ ALWAYS_INLINE void forward_strip(const Softmax *job, RunStrip strip, Parts parts
     lane factors = job->logarithm ? lane_of(1) : 1 / totals, shifts = job->logarithm ? logs : lane_of(0);
     EACH_RUN(strip) {
         lane factor = of_run(strip, &factors, run), shift = of_run(strip, &shifts, run);
-        EACH_PIECE(job, strip) {
+        EACH_PIECE (job, strip) {
             float *result = result_at(strip, piece);
             lane_store_first(result, lane_load_first(result, piece.width) * factor - shift, piece.width);
         }
@@ -164,9 +164,9 @@ ALWAYS_INLINE lane log_gradient(const Softmax *job, RunStrip strip, Targets targ
 /* With that as u, and the probabilities as p, the logits' gradient is u - p * sum(u). */
 ALWAYS_INLINE void backward_strip(const Softmax *job, RunStrip strip, Parts parts, bool scored) {
     EACH_RUN(strip) {
-        Targets targets = scored ? targets_of(job, strip, run) : (Targets){0};
-        lane total = {0};
-        EACH_PIECE(job, strip) {
+        Targets targets = scored ? targets_of(job, strip, run) : (Targets){};
+        lane total = {};
+        EACH_PIECE (job, strip) {
             total += log_gradient(job, strip, targets, piece, scored);
         }
         parts[0][run] = total;
@@ -174,9 +174,9 @@ ALWAYS_INLINE void backward_strip(const Softmax *job, RunStrip strip, Parts part
     lane totals = folded(strip, parts[0], false);
     const float *given = !scored ? job->output_gradient : job->indices ? job->output : job->targets;
     EACH_RUN(strip) {
-        Targets targets = scored ? targets_of(job, strip, run) : (Targets){0};
+        Targets targets = scored ? targets_of(job, strip, run) : (Targets){};
         lane total = of_run(strip, &totals, run);
-        EACH_PIECE(job, strip) {
+        EACH_PIECE (job, strip) {
             fetch_to_l2(job->output + piece.at + strip.ahead);
             fetch_to_l2(given + piece.at + strip.ahead);
             fetch_results(strip, piece);
@@ -192,8 +192,8 @@ ALWAYS_INLINE void backward_strip(const Softmax *job, RunStrip strip, Parts part
 
 ALWAYS_INLINE void run_strips(const Work *work, int task, bool abreast) {
     const Softmax job = *work->job;
-    Parts parts = {{{0}}};
-    _Alignas(64) float stage[STAGE_FLOATS];
+    Parts parts = {{{}}};
+    alignas(64) float stage[STAGE_FLOATS];
     float *results = job.input_gradient ? job.input_gradient : job.output;
     Range share = range_part(job.blocks * work->strips_per_block, 1, work->tasks, task);
     int64_t block = share.first / work->strips_per_block;
@@ -224,8 +224,7 @@ ALWAYS_INLINE void run_strips(const Work *work, int task, bool abreast) {
     }
 }
 
-static void strips_task(void *context, int task, int thread) {
-    (void)thread;
+static void strips_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     if (work->job->step == 1)
         run_strips(work, task, false);
@@ -252,7 +251,7 @@ void PRIMITIVE(softmax)(Device *device, const Softmax *job) {
     run(device, job);
     for (int sample = 0; job->targets && sample < job->samples; sample++) {
         int64_t runs = job->blocks * job->runs / job->samples;
-        double_lane total = {0};
+        double_lane total = {};
         for (int64_t at = 0; at < runs; at += LANES)
             total += __builtin_convertvector(lane_load_first(job->run_losses + sample * runs + at, runs - at),
                                              double_lane);

@@ -60,7 +60,7 @@ ALWAYS_INLINE int_lane overlaps(const Kept *kept, int at, int width, float thres
 static bool is_suppressed(const Kept *kept, float threshold) {
     int found = 0;
     for (int first = 0; first < kept->count && !found; first += MIN(BATCH, kept->count - first)) {
-        int_lane hits = {0};
+        int_lane hits = {};
         int at = first, end = first + MIN(BATCH, kept->count - first);
         for (; at + LANES <= end; at += LANES)
             hits |= overlaps(kept, at, LANES, threshold);
@@ -110,8 +110,7 @@ static void suppress_list(const Suppression *job, int64_t list) {
         write_row(job, list, place, -1);
 }
 
-static void suppress_task(void *context, int task, int thread) {
-    (void)thread;
+static void suppress_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     Range lists = range_part(work->job->lists, 1, work->tasks, task);
     for (int64_t list = lists.first; list < range_end(lists); list++)

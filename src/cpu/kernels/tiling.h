@@ -10,7 +10,7 @@
 enum { TILE_FLOATS = 2048 };
 
 typedef struct {
-    _Alignas(64) float values[TILE_FLOATS + LINE_FLOATS]; /* a row may be stored in whole vectors */
+    alignas(64) float values[TILE_FLOATS + LINE_FLOATS]; /* a row may be stored in whole vectors */
 } TileBuffer;
 
 typedef struct {

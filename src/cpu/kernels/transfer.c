@@ -10,8 +10,8 @@ typedef struct {
 } TransferWork;
 
 static void transfer_tile(const Transfer *job, Range rows, Range channels, int slot) {
-    _Alignas(64) float sum[TILE_FLOATS];
-    _Alignas(64) float term[TILE_FLOATS];
+    alignas(64) float sum[TILE_FLOATS];
+    alignas(64) float term[TILE_FLOATS];
     ptrdiff_t step = round_up(channels.count, LANES);
     Region region =
         flat_region(rows, (Range){job->source_channel + channels.first, channels.count}, sum, step);
@@ -32,8 +32,7 @@ static void transfer_tile(const Transfer *job, Range rows, Range channels, int s
     region_write(&job->sink, &region, slot);
 }
 
-static void transfer_task(void *context, int task, int thread) {
-    (void)thread;
+static void transfer_task(void *context, int task, [[maybe_unused]] int thread) {
     const TransferWork *work = context;
     const Transfer *job = work->job;
     Range rows = range_part(job->rows, 1, work->tasks, task);
@@ -67,8 +66,7 @@ typedef struct {
     int tasks;
 } ClearWork;
 
-static void clear_task(void *context, int task, int thread) {
-    (void)thread;
+static void clear_task(void *context, int task, [[maybe_unused]] int thread) {
     const ClearWork *work = context;
     Range part = range_part(work->bytes, 64, work->tasks, task);
     memset(work->memory + part.first, 0, (size_t)part.count);

@@ -8,7 +8,7 @@
 ALWAYS_INLINE void follow_rule(UpdateRule rule, const UpdateJob *job, int index) {
     const UpdatePiece piece = job->pieces[index];
     const Update update = update_of(job, &piece);
-    UpdateSquares squares = {0};
+    UpdateSquares squares = {};
     for (int64_t at = piece.offset; at < piece.offset + piece.count; at += LANES)
         update_lane(rule, &update, at, &squares);
     job->squares[index] = (PieceSquares){lane_sum(squares.weights), lane_sum(squares.directions)};
@@ -23,8 +23,7 @@ typedef struct {
     int tasks;
 } Work;
 
-static void update_task(void *context, int task, int thread) {
-    (void)thread;
+static void update_task(void *context, int task, [[maybe_unused]] int thread) {
     const Work *work = context;
     for (int index = 0; index < work->job->piece_count; index++)
         if (MIN((int)(work->job->pieces[index].place * (float)work->tasks), work->tasks - 1) == task)
@@ -36,8 +35,7 @@ void PRIMITIVE(update)(Device *device, const UpdateJob *job) {
     pool_run(device->pool, work.tasks, update_task, &work);
 }
 
-void PRIMITIVE(gauge)(Device *device, const Gauge *job) {
-    (void)device;
+void PRIMITIVE(gauge)(Device *, const Gauge *job) {
     for (int run = 0; run < job->run_count; run++) {
         double weights = 0, directions = 0;
         for (int64_t piece = job->runs[run].first; piece < range_end(job->runs[run]); piece++) {

@@ -34,7 +34,7 @@ ALWAYS_INLINE Span input_span(const Slide *slide, Form form, int first_tile, int
 /* Inputs and partners are read and then transformed; outputs are transformed and then written. */
 ALWAYS_INLINE void transform_cells(Transform transform, Form form, const Correlation *correlation,
                                    Range cells, Range channels, Planes planes, int slot) {
-    _Alignas(64) float stage[STAGE_FLOATS];
+    alignas(64) float stage[STAGE_FLOATS];
     ptrdiff_t step = round_up(MIN(channels.count, STAGE_CHANNELS), LANES);
     /* A single line of tiles has the most halo, so whatever rectangle has as many tiles fits too. */
     int64_t most = (STAGE_FLOATS / step / form_points(form) - (form.taps - 1)) / form.tile;
@@ -88,7 +88,7 @@ ALWAYS_INLINE void transform_taps(Transform transform, Form form, StagedTaps sta
 /* FILTER packs the panel, and FILTER_ADJOINT unpacks it. */
 ALWAYS_INLINE void transform_panel(Transform transform, Form form, const Correlation *correlation,
                                    const Panel *panel, bool add) {
-    _Alignas(64) float floats[STAGE_FLOATS];
+    alignas(64) float floats[STAGE_FLOATS];
     /* A block is long in the direction in which the weights are contiguous. */
     ptrdiff_t width = correlation->weights.transposed ? LANES : PANEL;
     ptrdiff_t height = STAGE_FLOATS / (form.taps * form.taps) / (LANES * LANES) * (LANES * LANES) / width;
@@ -131,7 +131,7 @@ ALWAYS_INLINE void transform_panel(Transform transform, Form form, const Correla
     }                                                                                                  \
     const Method winograd_##m##_##r = {m,                                                              \
                                        r,                                                              \
-                                       ((m) + (r)-1) * ((m) + (r)-1),                                  \
+                                       ((m) + (r) - 1) * ((m) + (r) - 1),                              \
                                        read_inputs_##m##r,                                             \
                                        read_partners_##m##r,                                           \
                                        write_outputs_##m##r,                                           \

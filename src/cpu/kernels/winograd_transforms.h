@@ -11,7 +11,8 @@
 
 enum { MAX_POINTS = 6 };
 
-static const float A = 0.625F, B = 1.5F;
+constexpr float A = 0.625F;
+constexpr float B = 1.5F;
 
 typedef enum { INPUTS, FILTER, OUTPUTS, FILTER_ADJOINT, OUTPUTS_ADJOINT } Transform;
 

@@ -2,7 +2,7 @@
 #include "cuda/kernels/pack.h"
 
 /* Of the largest result. A wrong layout is off by about as much as that, and bf16 sums by far less. */
-static const float TOLERANCE = 0.03F;
+constexpr float TOLERANCE = 0.03F;
 
 enum { COMPARING_BLOCKS = 256 };
 
@@ -48,7 +48,7 @@ static bool results_agree(Device *device, Operand expected, const void *given, L
     Comparison job = {expected, given, largest};
     int blocks = MIN(blocks_for(device, expected.count), (int)COMPARING_BLOCKS);
     LAUNCH(device, compare_results, blocks, &job);
-    Largest fetched[COMPARING_BLOCKS] = {{0}}, all = {0, 0};
+    Largest fetched[COMPARING_BLOCKS] = {{}}, all = {0, 0};
     driver_copy(gpu_of(device)->stream, fetched, largest, (size_t)blocks * sizeof *largest);
     driver_wait(gpu_of(device)->stream);
     for (int block = 0; block < blocks; block++) {
@@ -64,7 +64,7 @@ static bool make_noise(Device *device, Operand *operand, int seed) {
     Noise job = {*operand, (uint32_t)seed};
     if (operand->data)
         LAUNCH(device, fill_with_noise, blocks_for(device, operand->count), &job);
-    return operand->data != NULL;
+    return operand->data != nullptr;
 }
 
 static void release(const void *memory) {
@@ -76,7 +76,7 @@ bool plan_agrees(Device *device, const Operation *operation, void *plan, const v
                  const Operand *operands) {
     Operand ours[MAX_OPERANDS], theirs[MAX_OPERANDS];
     Largest *largest = (Largest *)driver_allocate(MEMORY_DEVICE, COMPARING_BLOCKS * sizeof(Largest));
-    bool agrees = largest != NULL;
+    bool agrees = largest != nullptr;
     for (int index = 0; index < operation->operand_count; index++) {
         ours[index] = operands[index];
         agrees &= make_noise(device, &ours[index], index);

@@ -124,8 +124,8 @@ FORMULA void save_statistics(const Tiling *tiling, int64_t query, float maximum,
 FORMULA void attend_piece(const Tiling *tiling, Factors *factors, Piece piece) {
     const Attention *job = &tiling->job;
     const AttentionShape *shape = &job->shape;
-    Patch sums = {0};
-    float maxima[PATCH] = {-FLT_MAX, -FLT_MAX, -FLT_MAX, -FLT_MAX}, totals[PATCH] = {0};
+    Patch sums = {};
+    float maxima[PATCH] = {-FLT_MAX, -FLT_MAX, -FLT_MAX, -FLT_MAX}, totals[PATCH] = {};
     Corner at = {piece.sample, piece.head, piece.position, 0};
     for (; at.key < keys_seen(shape, at.query + TILE - 1); at.key += TILE) {
         Patch weights = scores_at(tiling, factors, at);
@@ -205,7 +205,7 @@ KERNEL(differentiate_queries, Tiling, tiling) {
     const AttentionShape *shape = &job->shape;
     EACH_PIECE (index, tiling) {
         Piece piece = piece_at(tiling, index);
-        Patch sums = {0};
+        Patch sums = {};
         Corner at = {piece.sample, piece.head, piece.position, 0};
         for (; at.key < keys_seen(shape, at.query + TILE - 1); at.key += TILE) {
             Softened tile = differentiate_softmax(tiling, &factors, at);
@@ -225,7 +225,7 @@ FORMULA void differentiate_key_piece(const Tiling *tiling, Factors *factors, Pie
     bool of_values = job->gradients.value.data && piece.column < shape->value_size;
     int group = shape->heads / shape->key_heads;
     int first_query = shape->causal ? MAX(piece.position - attention_lead(shape), 0) : 0;
-    Patch keys = {0}, values = {0};
+    Patch keys = {}, values = {};
     for (int head = piece.head * group; head < (piece.head + 1) * group; head++)
         for (Corner at = {piece.sample, head, first_query, piece.position}; at.query < shape->queries;
              at.query += TILE) {
@@ -270,7 +270,7 @@ KERNEL(differentiate_mask, Tiling, tiling) {
     EACH_PIECE (index, tiling) {
         Piece piece = piece_at(tiling, index);
         Corner first = {piece.sample, piece.head, piece.position, piece.column}, at = first;
-        Patch sums = {0};
+        Patch sums = {};
         for (; at.sample < shape->batch; at.sample += tiling->samples)
             for (at.head = first.head; at.head < shape->heads; at.head += tiling->heads)
                 for (at.query = first.query; at.query < shape->queries; at.query += tiling->tiles * TILE) {

@@ -54,7 +54,7 @@ typedef struct {
 } SlottedCells;
 
 FORMULA void lstm_backward_in_slot(const Cells *cells, Spot slot, uint32_t slots) {
-    LstmGates sums = {0};
+    LstmGates sums = {};
     for (Spot at = slot; at.row < cells->rows; at.row += slots) {
         LstmGates of = lstm_backward(cells, at).peepholes;
         sums.input += of.input;
@@ -81,7 +81,7 @@ KERNEL(cells_backward_step, SlottedCells, job) {
 
 KERNEL(sum_scale_gradients, Cells, cells) {
     EACH_WARP_INDEX (row, cells->rows) {
-        LstmGates sums = {0};
+        LstmGates sums = {};
         for (Spot at = {row, threadIdx.x % WARP, (uint32_t)cells->cell.units}; at.unit < at.units;
              at.unit += WARP) {
             LstmGates of = lstm_gradients_at(cells, at).scales;
@@ -143,8 +143,7 @@ void gather_peephole_slots(Device *device, const Cells *cells) {
                &job);
 }
 
-size_t cuda_cells_bytes(Device *device, const Cell *cell) {
-    (void)device;
+size_t cuda_cells_bytes(Device *, const Cell *cell) {
     return cell->kind == CELL_LSTM ? slot_bytes(cell, most_slots(cell)) : 0;
 }
 

@@ -60,8 +60,8 @@ KERNEL(copy_wide, Walk, walk) {
 KERNEL(copy_singly, Walk, walk) {
     EACH_BLOCK_INDEX (index, (walk->count + TILE_VALUES - 1) / TILE_VALUES) {
         uint32_t first = index * TILE_VALUES;
-        int32_t targets[DEPTH] = {0};
-        float values[DEPTH] = {0};
+        int32_t targets[DEPTH] = {};
+        float values[DEPTH] = {};
         EACH_TURN (turn, place)
             if (first + place < walk->count) {
                 Offsets at = locate(walk, first + place, 0);
@@ -109,7 +109,7 @@ KERNEL(copy_crossing, Crossing, crossing) {
     uint32_t pitch = rows + 1; /* an odd one puts neighbouring columns in different banks */
     EACH_BLOCK_INDEX (index, walk->count) {
         Tile tile = tile_at(crossing, index);
-        float loaded[DEPTH] = {0};
+        float loaded[DEPTH] = {};
         EACH_TURN (turn, place) {
             uint32_t column = place >> crossing->row_bits, row = place & (rows - 1);
             if (column < tile.columns && row < tile.rows)
@@ -131,7 +131,7 @@ KERNEL(copy_crossing, Crossing, crossing) {
 }
 
 static Walk walk_over(const Copy *job, const View views[2]) {
-    Walk walk = {job->from ? job->from + views[FROM].offset : NULL,
+    Walk walk = {job->from ? job->from + views[FROM].offset : nullptr,
                  job->to + views[TO].offset,
                  job->fill,
                  job->accumulate,

@@ -1,12 +1,11 @@
 /*
- * All that is particular to nvcc. The kernels keep to what C11 and CUDA C++ have in common, so that the tests
+ * All that is particular to nvcc. The kernels keep to what C and CUDA C++ have in common, so that the tests
  * can run them on the host with another version of this file.
  */
 #pragma once
 
 #include <float.h>
 #include <math.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -23,10 +22,9 @@ extern "C" {
 #define FORMULA static __device__ __forceinline__
 #define OUT_OF_LINE static __device__ __noinline__ __attribute__((unused))
 #define UNROLL _Pragma("unroll")
-#define ALIGNED(bytes) alignas(bytes)
 
 /* From sm_90 on, a kernel is set up while the one before it still runs, and waits here for its results. */
-FORMULA void follow_previous_kernel(void) {
+FORMULA void follow_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif

@@ -6,7 +6,7 @@
 #include "cuda/kernels/team.h"
 
 typedef struct {
-    ALIGNED(16) float values[MAP_RUN];
+    alignas(16) float values[MAP_RUN];
 } Run;
 
 FORMULA Run run_of(float each) {
@@ -20,12 +20,12 @@ typedef struct {
     Run of[MAP_VIEWS];
 } Operands;
 
-#define LOOP(expression)                                                                       \
-    EACH_VALUE (MAP_RUN) {                                                                     \
-        __attribute__((unused)) lane a = first.values[value], x = a, b = second.values[value], \
-                                     c = third.values[value];                                  \
-        result.values[value] = (expression);                                                   \
-    }                                                                                          \
+#define LOOP(expression)                                                                \
+    EACH_VALUE (MAP_RUN) {                                                              \
+        [[maybe_unused]] lane a = first.values[value], x = a, b = second.values[value], \
+                              c = third.values[value];                                  \
+        result.values[value] = (expression);                                            \
+    }                                                                                   \
     break;
 
 /* clang-format off */
@@ -87,7 +87,7 @@ FORMULA Coordinates moved_to(Coordinates place, const MapAxes *axes, uint32_t in
 }
 
 FORMULA Coordinates place_of_unit(const MapPass *pass, uint32_t unit) {
-    Coordinates origin = {{0}};
+    Coordinates origin = {{}};
     return moved_to(origin, &pass->kept, unit);
 }
 

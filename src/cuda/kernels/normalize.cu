@@ -10,7 +10,7 @@
 
 /* Of x and its square, or of a gradient and that times the normal x. Doubles give a variance in one pass. */
 typedef struct {
-    ALIGNED(16) double first;
+    alignas(16) double first;
     double second;
 } Totals;
 
@@ -35,8 +35,7 @@ typedef struct {
     for (uint32_t item = member_of((work)->team); (index) < (work)->count && item < (items); \
          item += (work)->team.size)
 
-FORMULA double add_doubles(Fold fold, double one, double other) {
-    (void)fold;
+FORMULA double add_doubles(Fold, double one, double other) {
     return one + other;
 }
 

@@ -17,7 +17,7 @@ typedef struct {
 } Pack;
 
 typedef struct {
-    ALIGNED(16) uint32_t words[4];
+    alignas(16) uint32_t words[4];
 } Quad;
 
 /* A pack as it was loaded. Unpacking it later lets a thread start several loads before it waits for one. */
@@ -43,7 +43,7 @@ FORMULA void store_value(const void *tensor, int64_t at, ElementType type, float
 }
 
 FORMULA Loaded start_load(const void *tensor, int64_t at, ElementType type, int width) {
-    Loaded loaded = {0};
+    Loaded loaded = {};
     if (width == 1) {
         loaded.quads[0].words[0] = float_bits(load_value(tensor, at, type));
     } else if (type == TYPE_BF16) {
@@ -56,7 +56,7 @@ FORMULA Loaded start_load(const void *tensor, int64_t at, ElementType type, int 
 }
 
 FORMULA Pack unpacked(Loaded loaded, ElementType type, int width) {
-    Pack pack = {0};
+    Pack pack = {};
     EACH_VALUE (width) {
         uint32_t pair = loaded.quads[0].words[value / 2];
         uint32_t narrow = value % 2 ? pair & 0xffff0000 : pair << 16;

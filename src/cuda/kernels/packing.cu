@@ -80,7 +80,7 @@ void pack_weights(Device *device) {
     Packings *waiting = &gpu_of(device)->packings;
     if (waiting->count == 0)
         return;
-    PackingBatch job = {*waiting, {0}, device->precision};
+    PackingBatch job = {*waiting, {}, device->precision};
     for (int item = 0; item < waiting->count; item++)
         job.starts[item + 1] =
             job.starts[item] + count_tiles(waiting->items[item].outputs, waiting->items[item].width);

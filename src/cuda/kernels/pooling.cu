@@ -28,7 +28,7 @@ FORMULA void store_choices(Choice *to, const int *taps, int width) {
 FORMULA Pack window_maximum(const Pooling *job, Pixel pixel, int channel, int64_t at, int width) {
     const Window *window = &job->window;
     Pack order = channel_values(job->order, channel, width, 1), best = pack_of(0), result = pack_of(0);
-    int choices[WIDE] = {0};
+    int choices[WIDE] = {};
     bool is_first = true;
     EACH_TAP (&window->y, pixel.y, tap_y, y)
         EACH_TAP (&window->x, pixel.x, tap_x, x) {

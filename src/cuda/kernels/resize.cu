@@ -41,9 +41,7 @@ KERNEL(resize_singly, Resizing, resizing) {
     resize_packs(resizing, 1);
 }
 
-size_t cuda_resize_bytes(Device *device, const Resize *job) {
-    (void)device;
-    (void)job;
+size_t cuda_resize_bytes(Device *, const Resize *) {
     return 0;
 }
 

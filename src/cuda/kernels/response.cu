@@ -44,8 +44,7 @@ KERNEL(add_shares, Responding, responding) {
     }
 }
 
-size_t cuda_response_bytes(Device *device, const Response *job) {
-    (void)device;
+size_t cuda_response_bytes(Device *, const Response *job) {
     return (size_t)(job->rows * job->channels) * sizeof(float);
 }
 

@@ -89,7 +89,7 @@ FORMULA void add_whole_picks(Pack *sum, Column column, uint32_t first, uint32_t 
     uint32_t first_bundle = (first + BUNDLE - 1) / BUNDLE, end_bundle = end / BUNDLE;
     if (first_bundle < end_bundle) {
         add_rows(sum, column.from, column.step, column.keys, first, first_bundle * BUNDLE, width);
-        add_rows(sum, column.bundle_sums, column.step, NULL, first_bundle, end_bundle, width);
+        add_rows(sum, column.bundle_sums, column.step, nullptr, first_bundle, end_bundle, width);
         first = end_bundle * BUNDLE;
     }
     add_rows(sum, column.from, column.step, column.keys, first, end, width);
@@ -164,8 +164,7 @@ static int64_t bundle_floats(const Gather *job) {
 }
 
 /* Two arrays of keys, the bundles' sums, and the groups' starts. */
-size_t cuda_scatter_bytes(Device *device, const Gather *job) {
-    (void)device;
+size_t cuda_scatter_bytes(Device *, const Gather *job) {
     return (size_t)(2 * list_count(job) * job->picks) * sizeof(uint64_t) +
            (size_t)bundle_floats(job) * sizeof(float) +
            (size_t)(2 * list_count(job) * job->rows) * sizeof(uint32_t);
@@ -177,7 +176,7 @@ static Scattering sort_picks(Device *device, const Gather *job, int64_t packs) {
     float *bundle_sums = (float *)(keys + 2 * picks);
     Scattering scattering = {*job,
                              {keys, keys + picks, (uint32_t)lists, (uint32_t)job->picks},
-                             NULL,
+                             nullptr,
                              (uint32_t *)(bundle_sums + bundle_floats(job)),
                              bundle_sums,
                              divisor_of(packs),

@@ -4,7 +4,7 @@
 #include "cuda/kernels/kernel.h"
 
 typedef struct {
-    ALIGNED(8) float first;
+    alignas(8) float first;
     float second;
 } Slot;
 

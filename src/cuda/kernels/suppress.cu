@@ -109,7 +109,7 @@ void cuda_suppress(Device *device, const Suppression *job) {
     uint64_t *keys = (uint64_t *)job->workspace;
     Suppressing suppressing = {*job,
                                {keys, keys + rows, (uint32_t)job->lists, (uint32_t)job->rows},
-                               NULL,
+                               nullptr,
                                (Corners *)(keys + 2 * rows)};
     LAUNCH(device, list_scores, blocks_for(device, rows), &suppressing);
     suppressing.sorted = sort_lists(device, suppressing.sorting);

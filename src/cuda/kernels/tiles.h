@@ -7,7 +7,7 @@
 enum { TILE = 64, PATCH = 4, PATCHES_ACROSS = TILE / PATCH };
 
 typedef struct {
-    ALIGNED(16) float values[PATCH];
+    alignas(16) float values[PATCH];
 } PatchRow;
 
 /* A thread's part of a result. Half a warp has the patches of the same rows. */
@@ -113,7 +113,7 @@ FORMULA void add_factors(Patch *sums, const Factors *factors, int lines) {
 
 /* The dot products of a tile's worth of each one's rows, however long they are. */
 FORMULA Patch dot_products(Factors *factors, Region left, Region right) {
-    Patch sums = {0};
+    Patch sums = {};
     while (left.columns > 0) {
         load_factor(&factors->left, left, true);
         load_factor(&factors->right, right, true);

@@ -132,7 +132,7 @@ FORMULA int64_t source_at(const Source *source, const Column *column, uint32_t r
 }
 
 FORMULA Loaded load_if(bool wanted, const float *tensor, int64_t at, ElementType type, const Column *column) {
-    Loaded zeros = {0};
+    Loaded zeros = {};
     return wanted && tensor ? start_load(tensor, at, type_in(column, type), column->width) : zeros;
 }
 
@@ -258,7 +258,7 @@ FORMULA void move(const Moving *job, int form) {
     Column column = column_at(job, works ? channel : 0, form);
     /* The next row is on its way while this one is worked on. */
     uint32_t row = works ? slot * rows + own : job->rows;
-    Row next = {0};
+    Row next = {};
     if (row < job->rows)
         next = start_row(job, &column, row);
     for (; row < job->rows; row += step) {
@@ -364,10 +364,10 @@ static Moving moving_of(const Device *device, const Transfer *job, int needs) {
     return moving;
 }
 
-#define TRY_FORM(name, form)                                                       \
-    if (covers(form, needs, &job)) {                                               \
-        LAUNCH(device, transfer_##name, moving.tiles *moving.slot_count, &moving); \
-        return;                                                                    \
+#define TRY_FORM(name, form)                                                        \
+    if (covers(form, needs, &job)) {                                                \
+        LAUNCH(device, transfer_##name, moving.tiles * moving.slot_count, &moving); \
+        return;                                                                     \
     }
 
 void cuda_transfer(Device *device, const Transfer *given) {

@@ -264,14 +264,14 @@ void *vendor_plan_attention(const void *attention) {
     plan.parts = shape->batch / plan.part.batch;
     Graph graph = attention_graph(&plan.part);
     plan.plan = graph_plan(&graph);
-    return plan.plan ? memcpy(allocate(1, sizeof plan), &plan, sizeof plan) : NULL;
+    return plan.plan ? memcpy(allocate(1, sizeof plan), &plan, sizeof plan) : nullptr;
 }
 
 void vendor_attend(void *planned, Stream stream, const Operand *operands) {
     static const float one = 1, hidden = -INFINITY;
     const Plan *plan = planned;
     ScalarIds ids = scalar_ids(&plan->part);
-    Operand all[MAX_OPERANDS] = {0};
+    Operand all[MAX_OPERANDS] = {};
     all[ids.scale].data = &plan->part.scale;
     all[ids.one].data = &one;
     all[ids.hidden].data = &hidden;

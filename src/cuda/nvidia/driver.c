@@ -21,8 +21,8 @@ void driver_fail(const char *format, ...) {
     va_end(arguments);
 }
 
-const char *driver_failure(void) {
-    return *failure ? failure : NULL;
+const char *driver_failure() {
+    return *failure ? failure : nullptr;
 }
 
 static bool succeeds(cudaError_t status, const char *what) {
@@ -32,7 +32,7 @@ static bool succeeds(cudaError_t status, const char *what) {
 }
 
 /* The main stream goes first, since all else waits for it. */
-static bool create_streams(void) {
+static bool create_streams() {
     int lowest = 0, highest = 0;
     bool created = succeeds(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "priorities") &&
                    succeeds(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "an event");
@@ -62,7 +62,7 @@ static bool find_gpu(Error *error) {
 }
 
 const GpuFacts *driver_open(Error *error) {
-    return facts.architecture || find_gpu(error) ? &facts : NULL;
+    return facts.architecture || find_gpu(error) ? &facts : nullptr;
 }
 
 cudaStream_t stream_handle(Stream stream) {
@@ -70,14 +70,14 @@ cudaStream_t stream_handle(Stream stream) {
 }
 
 void *driver_allocate(MemoryKind kind, size_t bytes) {
-    void *memory = NULL;
+    void *memory = nullptr;
     cudaError_t status = kind == MEMORY_DEVICE ? cudaMalloc(&memory, bytes) : cudaMallocHost(&memory, bytes);
     if (status == cudaErrorMemoryAllocation) {
         (void)cudaGetLastError(); /* or the libraries would take it for their own */
-        return NULL;
+        return nullptr;
     }
     if (!succeeds(status, "allocating"))
-        return NULL;
+        return nullptr;
     return kind == MEMORY_DEVICE ? memory : memset(memory, 0, bytes);
 }
 
@@ -86,7 +86,7 @@ void driver_free(MemoryKind kind, void *memory) {
     succeeds(kind == MEMORY_DEVICE ? cudaFree(memory) : cudaFreeHost(memory), "freeing");
 }
 
-size_t driver_free_bytes(void) {
+size_t driver_free_bytes() {
     size_t unused = 0, total = 0;
     succeeds(cudaMemGetInfo(&unused, &total), "measuring memory");
     return unused;
@@ -108,7 +108,7 @@ void driver_launch(Stream stream, const Launch *launch) {
         .blockDim = {(unsigned)launch->threads, 1, 1},
         .stream = streams[stream],
         .attrs = &early,
-        .numAttrs = waits_by_itself(launch->kernel) && !getenv("NNC_X_NO_PDL"),
+        .numAttrs = waits_by_itself(launch->kernel),
     };
     if (!*failure)
         succeeds(cudaLaunchKernelExC(&config, launch->kernel, (void *[]){(void *)launch->arguments}),
@@ -133,22 +133,20 @@ void driver_wait(Stream stream) {
     succeeds(cudaStreamSynchronize(streams[stream]), "running");
 }
 
-void driver_begin_capture(void) {
+void driver_begin_capture() {
     succeeds(cudaStreamBeginCapture(streams[STREAM_MAIN], cudaStreamCaptureModeThreadLocal), "recording");
 }
 
-void *driver_end_capture(void) {
-    cudaGraph_t graph = NULL;
-    cudaGraphExec_t executable = NULL;
+void *driver_end_capture() {
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t executable = nullptr;
     if (!succeeds(cudaStreamEndCapture(streams[STREAM_MAIN], &graph), "recording"))
-        return NULL;
-    bool made =
-        !*failure && succeeds(cudaGraphInstantiate(
-                                  &executable, graph,
-                                  getenv("NNC_X_NO_PRIORITY") ? 0 : cudaGraphInstantiateFlagUseNodePriority),
-                              "making a graph");
+        return nullptr;
+    bool made = !*failure &&
+                succeeds(cudaGraphInstantiate(&executable, graph, cudaGraphInstantiateFlagUseNodePriority),
+                         "making a graph");
     succeeds(cudaGraphDestroy(graph), "making a graph");
-    return made ? executable : NULL;
+    return made ? executable : nullptr;
 }
 
 void driver_replay(void *graph) {

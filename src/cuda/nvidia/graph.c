@@ -24,7 +24,7 @@ bool cudnn_open(Error *error) {
 }
 
 static Descriptor blank(Graph *graph, cudnnBackendDescriptorType_t type) {
-    Descriptor descriptor = NULL;
+    Descriptor descriptor = nullptr;
     graph->is_refused = graph->is_refused || cudnnBackendCreateDescriptor(type, &descriptor);
     if (!graph->is_refused)
         APPEND(graph->descriptors, graph->descriptor_count, descriptor);
@@ -38,7 +38,7 @@ Descriptor graph_describe(Graph *graph, cudnnBackendDescriptorType_t type, const
         graph->is_refused =
             cudnnBackendSetAttribute(descriptor, each->name, each->type, each->count, each->values);
     graph->is_refused = graph->is_refused || cudnnBackendFinalize(descriptor);
-    return graph->is_refused ? NULL : descriptor;
+    return graph->is_refused ? nullptr : descriptor;
 }
 
 static void release(Graph *graph) {
@@ -107,8 +107,7 @@ static int find_offers(Graph *graph, Descriptor gpu, Descriptor offers[2 * MAX_O
                                  graph->operation_count, graph->operations});
     if (!whole)
         return 0;
-    int count =
-        add_offers(graph, whole, gpu, getenv("NNC_X_HEUR_B") ? CUDNN_HEUR_MODE_B : CUDNN_HEUR_MODE_A, offers);
+    int count = add_offers(graph, whole, gpu, CUDNN_HEUR_MODE_A, offers);
     return count + add_offers(graph, whole, gpu, CUDNN_HEUR_MODE_FALLBACK, offers + count);
 }
 
@@ -130,13 +129,13 @@ static Descriptor plan_of(Graph *graph, Descriptor offer) {
         cudnnBackendGetAttribute(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &count,
                                  &bytes) ||
         (size_t)bytes > workspace_bytes())
-        return NULL;
+        return nullptr;
     graph->descriptor_count--; /* it outlives the graph */
     return plan;
 }
 
 Descriptor graph_plan(Graph *graph) {
-    Descriptor offers[2 * MAX_OFFERS], plan = NULL;
+    Descriptor offers[2 * MAX_OFFERS], plan = nullptr;
     Descriptor gpu =
         DESCRIBE(graph, DEVICEPROP, ONE(DEVICEPROP_HANDLE, HANDLE, cudnnHandle_t, handles[STREAM_MAIN]));
     int count = find_offers(graph, gpu, offers);
@@ -153,7 +152,7 @@ void graph_run(Descriptor plan, Stream stream, const Operand *operands, int coun
         ids[index] = index;
         addresses[index] = operands[index].data;
     }
-    Graph holder = {0};
+    Graph holder = {};
     Descriptor pack = DESCRIBE(&holder, VARIANT_PACK, INTEGERS(VARIANT_PACK_UNIQUE_IDS, count, ids),
                                {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, count, addresses},
                                ONE(VARIANT_PACK_WORKSPACE, VOID_PTR, void *, workspace_of(stream)));

@@ -24,7 +24,7 @@ typedef struct {
 #define DATA_TYPE(name, value) ONE(name, DATA_TYPE, cudnnDataType_t, value)
 #define DESCRIPTOR(name, value) ONE(name, BACKEND_DESCRIPTOR, Descriptor, value)
 
-/* It starts zeroed, and owns the descriptors that are made for it. After a refusal they are all NULL. */
+/* It starts zeroed, and owns the descriptors that are made for it. After a refusal they are all null. */
 typedef struct {
     Descriptor *descriptors, *operations;
     int descriptor_count, operation_count;
@@ -50,7 +50,7 @@ static inline cudnnDataType_t cudnn_type(ElementType type) {
     return type == TYPE_BF16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT;
 }
 
-/* The first engine on offer that always gives the same bytes, or NULL. It releases the graph. */
+/* The first engine on offer that always gives the same bytes, or null. It releases the graph. */
 Descriptor graph_plan(Graph *graph);
 void graph_run(Descriptor plan, Stream stream, const Operand *operands, int count);
 

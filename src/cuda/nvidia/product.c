@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* What NVIDIA recommends for Hopper. No workspace is smaller. */
-static const size_t WORKSPACE_BYTES = 32 << 20;
+constexpr size_t WORKSPACE_BYTES = 32 << 20;
 
 typedef struct {
     cublasLtMatmulDesc_t operation;
@@ -86,7 +86,7 @@ void *vendor_plan_product(const void *product) {
     cublasLtMatrixLayoutDestroy(plan->b);
     cublasLtMatrixLayoutDestroy(plan->c);
     free(plan);
-    return NULL;
+    return nullptr;
 }
 
 void vendor_multiply(void *planned, Stream stream, const Operand *operands) {

@@ -12,7 +12,7 @@ void *workspace_of(Stream stream) {
     return workspaces + (stream == STREAM_SIDE ? bytes_each : 0);
 }
 
-size_t workspace_bytes(void) {
+size_t workspace_bytes() {
     return bytes_each;
 }
 

@@ -14,7 +14,7 @@ typedef struct {
     Numbers output_padding, output_size;
 } Convolutional;
 
-static const char *const init_names[] = {"random", "whiten", NULL};
+static const char *const init_names[] = {"random", "whiten", nullptr};
 
 #define SHARED_OPTIONS                                                                          \
     INT_OPTION(Convolutional, filters, .fallback = 1, .min = 1, .max = MAX_CHANNELS,            \
@@ -122,7 +122,7 @@ static bool setup(Layer *layer, const Setup *setup) {
 static bool set_up_transposed(Layer *layer, const Setup *setup) {
     const Convolutional *self = layer->state;
     Shape input = layer->inputs[0]->shape;
-    int64_t added[2] = {0}, sizes[2] = {0};
+    int64_t added[2] = {}, sizes[2] = {};
     if (!keys_check(layer, setup, &self->window) ||
         !layer_read_list(layer, setup, "output_padding", &self->output_padding, 2, added) ||
         !layer_read_list(layer, setup, "output_size", &self->output_size, 2, sizes))

@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 
-const char *const auto_pad_names[] = {"none", "valid", "same", "same_lower", NULL};
+const char *const auto_pad_names[] = {"none", "valid", "same", "same_lower", nullptr};
 
 static bool all_whole(const Numbers *numbers) {
     bool whole = true;
@@ -21,7 +21,8 @@ bool keys_check(const Layer *layer, const Setup *setup, const WindowKeys *keys) 
         return FAIL_AT(setup->error, layer_place(layer, "pads"),
                        "pads= takes whole numbers: top, left, bottom and right, or the first two, or one");
     const char *own = keys->auto_pad != AUTO_PAD_NONE ? "auto_pad" : "pads";
-    const char *const others[] = {"pad", "padding", keys->auto_pad != AUTO_PAD_NONE ? "pads" : NULL, NULL};
+    const char *const others[] = {"pad", "padding", keys->auto_pad != AUTO_PAD_NONE ? "pads" : nullptr,
+                                  nullptr};
     for (const char *const *other = others; keys_give_padding(keys) && *other; other++)
         if (section_find(layer->section, *other))
             return FAIL_AT(setup->error, layer_place(layer, own),

@@ -48,7 +48,7 @@ static void forward(const Layer *layer, const Call *call) {
     job.absent_score = self->absent_score;
     job.from = call->inputs[0].data;
     job.sources = self->indices ? call->output.data : call->saved;
-    job.to = self->indices ? NULL : call->output.data;
+    job.to = self->indices ? nullptr : call->output.data;
     job.workspace = call->workspace;
     call->backend->suppress(call->device, &job);
 }

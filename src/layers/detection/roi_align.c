@@ -18,7 +18,7 @@ static const Option options[] = {
 
 static bool setup(Layer *layer, const Setup *setup) {
     Regions *self = layer->state;
-    int64_t bins[2] = {0};
+    int64_t bins[2] = {};
     if (!layer_check_image(layer, setup, 0) || !layer_add_constant_input(layer, setup) ||
         !layer_read_list(layer, setup, "size", &self->size, 2, bins))
         return false;

@@ -13,7 +13,7 @@ typedef struct {
     int axis;
 } ActivationLayer;
 
-static const char *const learn_names[] = {"none", "shared", "channels", NULL};
+static const char *const learn_names[] = {"none", "shared", "channels", nullptr};
 
 static const Option options[] = {
     CHOICE_OPTION(ActivationLayer, activation, .choices = activation_names, .help = "the function"),

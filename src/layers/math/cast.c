@@ -18,7 +18,7 @@
 #define NAME(name, ...) name,
 #define ROW(name, ...) {__VA_ARGS__},
 
-static const char *const names[] = {TYPES(NAME) NULL};
+static const char *const names[] = {TYPES(NAME) nullptr};
 static const struct {
     Formula formula;
     float lowest, highest;
@@ -37,8 +37,7 @@ static const Option options[] = {
     END_OPTIONS,
 };
 
-static bool setup(Layer *layer, const Setup *setup) {
-    (void)setup;
+static bool setup(Layer *layer, const Setup *) {
     const Cast *self = layer->state;
     Map *job = layer_start_map(layer, types[self->to].formula, 1);
     job->p = types[self->to].lowest;

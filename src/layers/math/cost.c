@@ -20,10 +20,10 @@
 #define NAME(name, formula) #name,
 #define FORMULA_OF(name, formula) formula,
 
-static const char *const names[] = {LOSSES(NAME) NULL};
+static const char *const names[] = {LOSSES(NAME) nullptr};
 static const Formula formulas[] = {LOSSES(FORMULA_OF)};
 
-static const float MASKED_TARGET = -1234; /* darknet's */
+constexpr float MASKED_TARGET = -1234; /* darknet's */
 
 typedef struct {
     Map job;
@@ -112,7 +112,7 @@ static Map job_of(const Layer *layer, const Call *call) {
     job.inputs[2] =
         self->labels ? (MapOperand){call->table, self->classes} : (MapOperand){call->saved, job.view};
     job.output = call->losses;
-    job.output_gradient = NULL;
+    job.output_gradient = nullptr;
     job.loss_scale *= call->loss_scale;
     return job;
 }

@@ -37,7 +37,7 @@ enum { ANY = MAX_INPUTS - 1 };
 #define NAME(name, ...) #name,
 #define ROW(name, ...) {__VA_ARGS__},
 
-static const char *const names[] = {OPERATIONS(NAME) NULL};
+static const char *const names[] = {OPERATIONS(NAME) nullptr};
 static const struct {
     Formula formula;
     int least, most;
@@ -92,7 +92,7 @@ static bool check_keys(const Layer *layer, const Setup *setup) {
 
 static bool expand_to_pairs(Layer *layer, const Setup *setup) {
     const Eltwise *self = layer->state;
-    char *text = NULL;
+    char *text = nullptr;
     for (int index = 1; index < layer->input_count; index++)
         append_text(&text, "[eltwise] op=%s from=input%d ", names[self->op], index);
     bool expanded = layer_expand(layer, setup, "%s", text);

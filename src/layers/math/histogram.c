@@ -14,7 +14,7 @@ typedef struct {
     Histogram job;
 } HistogramLayer;
 
-static const char *const type_names[] = {"even", "logarithmic", "bins", "statistics", NULL};
+static const char *const type_names[] = {"even", "logarithmic", "bins", "statistics", nullptr};
 
 static const Option options[] = {
     CHOICE_OPTION(

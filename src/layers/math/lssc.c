@@ -1,8 +1,7 @@
 /* Shows what lssc=1 in [net] does to an activation. The gradient passes as if nothing had changed. */
 #include "layers/copying.h"
 
-static bool setup(Layer *layer, const Setup *setup) {
-    (void)setup;
+static bool setup(Layer *layer, const Setup *) {
     layer->workspace_bytes = lssc_bytes(layer->shape);
     return true;
 }

@@ -25,7 +25,7 @@ static void map_outputs(const Call *call, const Map *job, Formula formula, const
 static void norm_forward(const Layer *layer, const Call *call) {
     Map job = bound_map(layer, call);
     run_map(call, &job);
-    map_outputs(call, &job, MAP_SQRT, job.output, NULL, job.output);
+    map_outputs(call, &job, MAP_SQRT, job.output, nullptr, job.output);
 }
 
 static void norm_backward(const Layer *layer, const Call *call) {
@@ -75,7 +75,7 @@ static void index_forward(const Layer *layer, const Call *call) {
 }
 
 static const char *const names[] = {"sum",   "mean",  "max",    "min",    "prod",
-                                    "norm2", "isnan", "argmax", "argmin", NULL};
+                                    "norm2", "isnan", "argmax", "argmin", nullptr};
 
 static const struct {
     Formula formula;
@@ -89,9 +89,9 @@ static const struct {
     [OP_MIN] = {MAP_COPY, FOLD_MIN, mapping_forward, extreme_backward, 1},
     [OP_PROD] = {MAP_COPY, FOLD_PRODUCT, mapping_forward, product_backward, 2},
     [OP_NORM2] = {MAP_SQUARE, FOLD_SUM, norm_forward, norm_backward, 1},
-    [OP_ISNAN] = {MAP_IS_NAN, FOLD_MAX, mapping_forward, NULL, 0},
-    [OP_ARGMAX] = {MAP_COPY, FOLD_MAX, index_forward, NULL, 1},
-    [OP_ARGMIN] = {MAP_COPY, FOLD_MIN, index_forward, NULL, 1},
+    [OP_ISNAN] = {MAP_IS_NAN, FOLD_MAX, mapping_forward, nullptr, 0},
+    [OP_ARGMAX] = {MAP_COPY, FOLD_MAX, index_forward, nullptr, 1},
+    [OP_ARGMIN] = {MAP_COPY, FOLD_MIN, index_forward, nullptr, 1},
 };
 
 /* ---- Setup ---- */
@@ -130,7 +130,7 @@ static bool fold_axes(Layer *layer, const Setup *setup, int first) {
     }
     self->indices = view_of(counted);
     layer->shape = shape_derived(whole, rank > 0 ? rank : 1, sizes);
-    self->job.view = rank > 0 ? view_of(layer->shape) : (View){0};
+    self->job.view = rank > 0 ? view_of(layer->shape) : (View){};
     for (int axis = 0; axis < whole.rank; axis++)
         if (folds[axis] && !self->keep)
             self->job.view = view_insert(self->job.view, axis, 1);

@@ -138,7 +138,7 @@ static void backward(const Layer *layer, const Call *call) {
         Sink fitted = fits ? gradient : plain_sink(call->workspace, gradient.channels);
         int shared = MIN(shape_channels(layer->shape), gradient.channels);
         copy_channels(call, call->output_gradient, 0, fitted, 0, rows, shared);
-        copy_channels(call, (Source){0}, 0, fitted, shared, rows, gradient.channels - shared);
+        copy_channels(call, (Source){}, 0, fitted, shared, rows, gradient.channels - shared);
         if (!fits) {
             Resampling fit = fitting(shape, layer->shape);
             resample(call, &fit, fitted.data, gradient.data, true);

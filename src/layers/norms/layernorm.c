@@ -35,7 +35,7 @@ static bool read_axes(const Layer *layer, const Setup *setup, Axes *axes) {
     int listed[MAX_RANK] = {shape.rank - 1};
     if (!layer_read_axes(layer, setup, "axes", &self->axes, shape.rank, listed))
         return false;
-    *axes = (Axes){0};
+    *axes = (Axes){};
     for (int item = 0; item < MAX(self->axes.count, 1); item++)
         axes->has[listed[item]] = true;
     for (int axis = 0; axis < shape.rank; axis++)
@@ -71,7 +71,7 @@ static AxisList list_of(const int *axes, int count) {
 static bool expand(Layer *layer, const Setup *setup, const Axes *axes, bool centers) {
     const LayerNorm *self = layer->state;
     int rank = layer->shape.rank, count = axes->sizes.rank;
-    int order[MAX_RANK] = {0}, back[MAX_RANK] = {0}, last[MAX_RANK] = {0};
+    int order[MAX_RANK] = {}, back[MAX_RANK] = {}, last[MAX_RANK] = {};
     for (int axis = 0, kept = 0, moved = 0; axis < rank; axis++) {
         back[axis] = axes->has[axis] ? rank - count + moved++ : kept++;
         order[back[axis]] = axis;

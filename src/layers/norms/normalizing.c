@@ -18,7 +18,7 @@ void normalizing_setup(Layer *layer, const Setup *setup) {
 }
 
 static ParameterData parameter_at(const Layer *layer, const Call *call, int index) {
-    return index < layer->own_parameter_count ? call->parameters[index] : (ParameterData){0};
+    return index < layer->own_parameter_count ? call->parameters[index] : (ParameterData){};
 }
 
 static Normalize job_of(const Layer *layer, const Call *call) {

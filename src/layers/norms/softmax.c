@@ -15,8 +15,8 @@ typedef struct {
 
 enum { WHOLE_SAMPLE = MAX_RANK };
 
-static const char *const targets_names[] = {"distributions", "indices", NULL};
-static const char *const reduction_names[] = {"sum", "mean", NULL};
+static const char *const targets_names[] = {"distributions", "indices", nullptr};
+static const char *const reduction_names[] = {"sum", "mean", nullptr};
 
 static const Option options[] = {
     INT_OPTION(SoftmaxLayer, axis, .fallback = WHOLE_SAMPLE, .fallback_help = "all but the batch",
@@ -134,7 +134,7 @@ const LayerType softmax_layer = {
     .state_size = sizeof(SoftmaxLayer),
     .is_loss = true,
     .is_plain_if_read = true,
-    .loss_keys = (const char *const[]){"targets", "label_smooth_eps", "reduction", NULL},
+    .loss_keys = (const char *const[]){"targets", "label_smooth_eps", "reduction", nullptr},
     .backward_needs_output = true,
     .setup = setup,
     .forward = forward,

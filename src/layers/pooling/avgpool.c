@@ -2,8 +2,7 @@
 #include "layers/convolution/window_keys.h"
 #include "layers/pooling/resampling.h"
 
-static bool setup(Layer *layer, const Setup *setup) {
-    (void)setup;
+static bool setup(Layer *layer, const Setup *) {
     Resampling *self = layer->state;
     int height = shape_height(layer->inputs[0]->shape);
     int width = shape_width(layer->inputs[0]->shape);

@@ -4,7 +4,7 @@ void resample(const Call *call, const Resampling *resampling, const float *from,
     Pooling job = resampling->pooling;
     job.from = from;
     job.to = to;
-    job.choices = job.maximum ? call->saved : NULL;
+    job.choices = job.maximum ? call->saved : nullptr;
     (resampling->enlarges == adjoint ? call->backend->pool : call->backend->unpool)(call->device, &job);
 }
 

@@ -173,7 +173,7 @@ static void note_work(Layer *layer, const Setup *setup) {
     Attending *self = layer->state;
     AttentionShape *shape = &self->shape;
     shape->causal = self->causal;
-    shape->masked = self->mask != NULL;
+    shape->masked = self->mask != nullptr;
     shape->training = setup->training;
     AttentionBytes bytes = setup->device->backend->attention_bytes(setup->device, shape);
     layer->saved_bytes = bytes.saved;
@@ -218,7 +218,7 @@ static bool setup(Layer *layer, const Setup *setup) {
 
 static Heads heads_in(Shape shape, const float *data, int64_t first) {
     int64_t sample = shape_sample_count(shape);
-    return (Heads){data ? (float *)data + first : NULL, sample, sample / shape.sizes[1]};
+    return (Heads){data ? (float *)data + first : nullptr, sample, sample / shape.sizes[1]};
 }
 
 static AttentionTensors tensors_of(const Layer *layer, const float *const *inputs, const float *output) {
@@ -253,7 +253,7 @@ static Attention job_of(const Layer *layer, const Call *call) {
     return (Attention){
         .shape = self->shape,
         .scale = self->scale >= 0 ? self->scale : 1 / sqrtf((float)self->shape.size),
-        .mask = self->mask ? mask_of(layer, call) : (AttentionMask){0},
+        .mask = self->mask ? mask_of(layer, call) : (AttentionMask){},
         .values = tensors_of(layer, inputs, call->output.data),
         .gradients = tensors_of(layer, gradients, call->output_gradient.data),
         .saved = call->saved,

@@ -15,7 +15,7 @@ typedef struct {
 
 enum { ROW_PARTS = 5, SCALES = 3 }; /* a row has four gates and the memory, and perhaps the scales */
 
-static const char *const orders[] = {"ifgo", "igfo", NULL};
+static const char *const orders[] = {"ifgo", "igfo", nullptr};
 
 #define FORGET_BIAS_OPTION \
     FLOAT_OPTION(LstmStep, forget_bias, .min = -FLT_MAX, .help = "added to the forget gate")
@@ -62,7 +62,7 @@ static bool setup(Layer *layer, const Setup *setup) {
 }
 
 static CellRows rows_from(const float *data, int column, int step) {
-    return (CellRows){data && column < step ? (float *)data + column : NULL, step};
+    return (CellRows){data && column < step ? (float *)data + column : nullptr, step};
 }
 
 static CellTensors tensors_of(const Layer *layer, const float *input, const float *output) {
@@ -78,7 +78,7 @@ static CellTensors tensors_of(const Layer *layer, const float *input, const floa
 
 static Cells job_of(const Layer *layer, const Call *call) {
     const LstmStep *self = layer->state;
-    ParameterData peepholes = self->peepholes ? call->parameters[0] : (ParameterData){0};
+    ParameterData peepholes = self->peepholes ? call->parameters[0] : (ParameterData){};
     return (Cells){
         .cell = cell_of(layer),
         .rows = shape_rows(layer->shape),

@@ -55,7 +55,7 @@ typedef struct {
 static float *take(float *memory, int64_t *used, int64_t floats) {
     int64_t first = *used;
     *used += round_up(floats, PARAMETER_ALIGNMENT);
-    return memory && floats > 0 ? memory + first : NULL;
+    return memory && floats > 0 ? memory + first : nullptr;
 }
 
 static int64_t row_count(const RecurrenceShape *shape, int delay) {
@@ -70,7 +70,7 @@ static History history_in(const Layer *layer, float *memory) {
     const RecurrenceShape *shape = layer->state;
     int64_t rows = row_count(shape, 0);
     Cell cell = shape->cell;
-    History history = {0};
+    History history = {};
     int64_t *used = &history.floats;
     history.inputs = take(memory, used, rows * input_count(layer));
     history.gates = take(memory, used, rows * cell_gates(cell));
@@ -83,7 +83,7 @@ static History history_in(const Layer *layer, float *memory) {
 }
 
 static Gradients gradients_in(const RecurrenceShape *shape, float *memory) {
-    Gradients gradients = {0};
+    Gradients gradients = {};
     int64_t memories =
         shape->cell.kind == CELL_LSTM ? (int64_t)shape->memory_delay * shape->batch * shape->cell.units : 0;
     gradients.outputs = take(memory, &gradients.floats, row_count(shape, shape->delay) * shape->outputs);
@@ -114,8 +114,8 @@ bool recurrent_finish(Layer *layer, const Setup *setup) {
             layer->type->name, rows * MAX(gates, shape->outputs), (double)MAX_TENSOR_VALUES);
     layer->shape = result_shape(self);
     RecurrenceBytes bytes = setup->device->backend->recurrence_bytes(setup->device, shape);
-    size_t history = (size_t)history_in(layer, NULL).floats * sizeof(float);
-    size_t gradients = (size_t)gradients_in(shape, NULL).floats * sizeof(float);
+    size_t history = (size_t)history_in(layer, nullptr).floats * sizeof(float);
+    size_t gradients = (size_t)gradients_in(shape, nullptr).floats * sizeof(float);
     layer->saved_bytes = setup->training ? self->directions * history : history;
     layer->workspace_bytes = (setup->training ? gradients : 0) + bytes.workspace;
     layer->prepared_bytes = self->directions * bytes.prepared;
@@ -139,18 +139,18 @@ static Direction direction_of(const Layer *layer, const Call *call, int index) {
     const Recurrent *self = layer->state;
     float *saved = call->saved;
     if (self->shape.training)
-        saved += index * history_in(layer, NULL).floats;
+        saved += index * history_in(layer, nullptr).floats;
     return (Direction){layer, call, self, index, history_in(layer, saved)};
 }
 
 static ParameterData weights_for(const Direction *direction, WeightUse use) {
     const Recurrent *self = direction->self;
     if (!self->weights[use].present)
-        return (ParameterData){0};
+        return (ParameterData){};
     int first = direction->index * direction->layer->own_parameter_count / self->directions;
     ParameterData data = direction->call->parameters[first + self->weights[use].parameter];
     int64_t offset = self->weights[use].offset;
-    return (ParameterData){data.values + offset, data.gradient ? data.gradient + offset : NULL};
+    return (ParameterData){data.values + offset, data.gradient ? data.gradient + offset : nullptr};
 }
 
 static Recurrence job_of(const Direction *direction) {
@@ -172,7 +172,7 @@ static Recurrence job_of(const Direction *direction) {
         .memories = history->memories,
         .unprojected = history->unprojected,
         .workspace = call->workspace,
-        .prepared = call->prepared ? (float *)call->prepared + direction->index * prepared_floats : NULL,
+        .prepared = call->prepared ? (float *)call->prepared + direction->index * prepared_floats : nullptr,
     };
 }
 
@@ -339,7 +339,7 @@ static void run_backward(const Direction *direction, const Gradients *gradients)
     job.workspace = (float *)call->workspace + gradients->floats;
     job.output_gradients = gradients->outputs;
     job.memory_gradients = gradients->memories;
-    job.reaches_start = call->input_gradients[FIRST_OUTPUT].data != NULL;
+    job.reaches_start = call->input_gradients[FIRST_OUTPUT].data != nullptr;
     call->backend->recur_backward(call->device, &job);
     weight_gradients(direction, gradients);
     state_gradient(direction, FIRST_OUTPUT, gradients->outputs, shape->outputs);

@@ -16,7 +16,7 @@ typedef struct {
     CellKind nonlinearity;
 } Rnn;
 
-static const char *const nonlinearities[] = {[CELL_TANH] = "tanh", [CELL_RELU] = "relu", NULL};
+static const char *const nonlinearities[] = {[CELL_TANH] = "tanh", [CELL_RELU] = "relu", nullptr};
 
 /* clang-format off */
 #define SHARED_OPTIONS \
@@ -84,7 +84,7 @@ static bool expand_levels(Layer *layer, const Setup *setup) {
     char *level = format_text("[%s] output=%d bidirectional=%d bias=%d%s%s%s", layer->type->name,
                               self->output, self->bidirectional, self->bias, starts[layer->input_count],
                               own_key, self->nonlinearity == CELL_RELU ? " nonlinearity=relu" : "");
-    char *text = NULL;
+    char *text = nullptr;
     for (int count = 1; count < self->layers; count++) {
         /* A layer has one result, so a level's state takes a second run with the same weights. */
         if (self->states)
@@ -162,12 +162,15 @@ static bool setup_lstm(Layer *layer, const Setup *setup) {
     return setup_with(layer, setup, CELL_LSTM);
 }
 
-#define RECURRENT_LAYER(type, text)                                                             \
-    {                                                                                           \
-        .name = #type, .summary = (text), .options = type##_options, .state_size = sizeof(Rnn), \
-        .setup = setup_##type, .prepare = recurrent_prepare, .forward = recurrent_forward,      \
-        .backward = recurrent_backward                                                          \
-    }
+#define RECURRENT_LAYER(type, text) \
+    {.name = #type,                 \
+     .summary = (text),             \
+     .options = type##_options,     \
+     .state_size = sizeof(Rnn),     \
+     .setup = setup_##type,         \
+     .prepare = recurrent_prepare,  \
+     .forward = recurrent_forward,  \
+     .backward = recurrent_backward}
 
 const LayerType rnn_layer =
     RECURRENT_LAYER(rnn, "a plain recurrent layer on time x features, as PyTorch's nn.RNN");

@@ -1,8 +1,7 @@
 /* Does nothing: a place to put a name. */
 #include "layers/layer.h"
 
-static bool setup(Layer *layer, const Setup *setup) {
-    (void)setup;
+static bool setup(Layer *layer, const Setup *) {
     layer->is_identity = true;
     return true;
 }

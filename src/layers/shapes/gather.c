@@ -75,7 +75,7 @@ static bool setup(Layer *layer, const Setup *setup) {
                          self->per_sample ? blocks / table.sizes[0] : blocks,
                          .wraps = true};
     layer->workspace_bytes = setup->device->backend->scatter_bytes(setup->device, &self->job);
-    layer->backward_needs_inputs = self->from != NULL;
+    layer->backward_needs_inputs = self->from != nullptr;
     return layer_take_sizes(layer, setup, sizes);
 }
 

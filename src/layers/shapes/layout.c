@@ -2,8 +2,7 @@
 #include "layers/copying.h"
 #include "layers/list.h"
 
-static bool setup(Layer *layer, const Setup *setup) {
-    (void)setup;
+static bool setup(Layer *layer, const Setup *) {
     Shape input = layer->inputs[0]->shape;
     layer->shape = input;
     layer->shape.channels_last = !input.channels_last;

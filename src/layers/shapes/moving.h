@@ -24,7 +24,7 @@ typedef struct {
 } Move;
 
 static inline bool is_backward(const Call *call) {
-    return call->output_gradient.data != NULL;
+    return call->output_gradient.data != nullptr;
 }
 
 void move_values(const Call *call, const Move *move);

@@ -12,7 +12,7 @@ typedef struct {
     float value;
 } Pad;
 
-static const char *const mode_names[] = {"constant", "edge", "reflect", "symmetric", NULL};
+static const char *const mode_names[] = {"constant", "edge", "reflect", "symmetric", nullptr};
 
 static const Option options[] = {
     NUMBERS_OPTION(Pad, before, .fallback_help = "0",
@@ -32,8 +32,8 @@ static bool setup(Layer *layer, const Setup *setup) {
         self->axes.count ? self->axes.count : MIN(MAX(self->before.count, self->after.count), sizes.rank);
     if (self->before.count + self->after.count == 0)
         return FAIL_AT(setup->error, layer->section->place, "[pad] needs before=, after= or both");
-    int axes[MAX_RANK] = {0};
-    int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
+    int axes[MAX_RANK] = {};
+    int64_t before[MAX_RANK] = {}, after[MAX_RANK] = {};
     for (int item = 0; item < MIN(count, sizes.rank); item++)
         axes[item] = sizes.rank - count + item;
     if (!layer_read_axes(layer, setup, "axes", &self->axes, sizes.rank, axes) ||

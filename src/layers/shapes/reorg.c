@@ -10,7 +10,7 @@ typedef struct {
     bool reverse;
 } Reorg;
 
-static const char *const mode_names[] = {"dcr", "crd", NULL};
+static const char *const mode_names[] = {"dcr", "crd", nullptr};
 
 #define STRIDE_OPTION(usual) \
     INT_OPTION(Reorg, stride, .fallback = (usual), .min = 1, .max = MAX_KERNEL, .help = "the side of a block")

@@ -15,8 +15,8 @@ typedef struct {
     float gain;
 } Resizing;
 
-static const char *const mode_names[] = {"nearest", "nearest-exact", "bilinear", "bicubic", "area", NULL};
-static const char *const coordinate_names[] = {"half_pixel", "asymmetric", "align_corners", NULL};
+static const char *const mode_names[] = {"nearest", "nearest-exact", "bilinear", "bicubic", "area", nullptr};
+static const char *const coordinate_names[] = {"half_pixel", "asymmetric", "align_corners", nullptr};
 
 static const Option options[] = {
     NUMBERS_OPTION(Resizing, size, .min = 1, .max = MAX_SIDE,
@@ -148,7 +148,7 @@ static void fill_table(const Layer *layer, void *table) {
 
 static bool read_sides(Layer *layer, const Setup *setup, int64_t sides[2]) {
     const Resizing *self = layer->state;
-    if ((self->size.count > 0) + (self->scale.count > 0) + (self->from != NULL) != 1)
+    if ((self->size.count > 0) + (self->scale.count > 0) + (self->from != nullptr) != 1)
         return FAIL_AT(setup->error, layer->section->place, "[resize] needs one of size=, scale= and from=");
     if (self->scale.count > 2)
         return FAIL_AT(setup->error, layer_place(layer, "scale"),
@@ -171,7 +171,7 @@ static bool setup(Layer *layer, const Setup *setup) {
     else if (self->mode == AREA && self->coordinates != HALF_PIXEL)
         return FAIL_AT(setup->error, layer_place(layer, "coordinates"),
                        "mode=area always lines up the outer edges; remove coordinates=");
-    int64_t sides[2] = {0};
+    int64_t sides[2] = {};
     if (!read_sides(layer, setup, sides))
         return false;
     layer->shape = image_shape(shape_batch(layer->shape), shape_channels(layer->shape),

@@ -109,7 +109,7 @@ static void stream_block(const Layer *layer, const Call *call, int index, Range 
                       block);
     Sink gradient = call->input_gradients[index];
     for (int group = 0; group < self->groups && gradient.data; group++)
-        copy_channels(call, group == self->group_id ? call->output_gradient : (Source){0}, (int)place.first,
+        copy_channels(call, group == self->group_id ? call->output_gradient : (Source){}, (int)place.first,
                       gradient, group * block, rows, block);
 }
 
@@ -129,7 +129,7 @@ static void move_block(const Layer *layer, const Call *call, int index, Range pl
 
 static void run(const Layer *layer, const Call *call) {
     const Route *self = layer->state;
-    Range place = {0};
+    Range place = {};
     for (int index = 0; index < layer->input_count; index++) {
         place = (Range){range_end(place), layer->inputs[index]->shape.sizes[self->joined] / self->groups};
         (layer->streams ? stream_block : move_block)(layer, call, index, place);

@@ -28,8 +28,7 @@ static bool give(Layer *layer, Shape result) {
     return true;
 }
 
-static bool set_up_shape(Layer *layer, const Setup *setup) {
-    (void)setup;
+static bool set_up_shape(Layer *layer, const Setup *) {
     return give(layer, layer->shape);
 }
 

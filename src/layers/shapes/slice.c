@@ -47,7 +47,7 @@ static bool setup(Layer *layer, const Setup *setup) {
     if (!layer_read_list(layer, setup, "start", &self->start, count, starts) ||
         !layer_read_list(layer, setup, "end", &self->end, count, ends))
         return false;
-    self->move = (Move){0};
+    self->move = (Move){};
     for (int item = 0; item < count; item++)
         self->move.taken[axes[item]] =
             cut_of(layer->shape.sizes[axes[item]], starts[item], ends[item], steps[item]);

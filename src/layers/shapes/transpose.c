@@ -15,7 +15,7 @@ static const Option options[] = {
 
 static bool setup(Layer *layer, const Setup *setup) {
     const Transpose *self = layer->state;
-    int rank = layer->shape.rank, order[MAX_RANK] = {0, 1, 2, 3, 4, 5}, pair[MAX_RANK] = {0};
+    int rank = layer->shape.rank, order[MAX_RANK] = {0, 1, 2, 3, 4, 5}, pair[MAX_RANK] = {};
     const char *key = self->order.count > 0 ? "order" : "swap";
     if (self->order.count > 0 ? self->order.count != rank || self->swap.count > 0 : self->swap.count != 2)
         return FAIL_AT(

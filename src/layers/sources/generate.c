@@ -23,7 +23,7 @@ static const Option fill_options[] = {
     END_OPTIONS,
 };
 
-static const char *const distribution_names[] = {"uniform", "normal", NULL};
+static const char *const distribution_names[] = {"uniform", "normal", nullptr};
 
 static const Option random_options[] = {
     CHOICE_OPTION(Generator, dist, .choices = distribution_names, .help = "the distribution"),

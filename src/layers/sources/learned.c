@@ -13,7 +13,7 @@ typedef struct {
     bool decays;
 } Learned;
 
-static const char *const init_names[] = {"normal", "uniform", NULL};
+static const char *const init_names[] = {"normal", "uniform", nullptr};
 
 static const Option options[] = {
     NUMBERS_OPTION(Learned, shape, .min = 1, .fallback_help = "the previous layer's",
@@ -29,7 +29,7 @@ static const Option options[] = {
 static bool setup(Layer *layer, const Setup *setup) {
     const Learned *self = layer->state;
     Shape previous = layer_previous(layer, setup)->shape;
-    layer->shape = shape_derived((Shape){0}, previous.rank, previous.sizes);
+    layer->shape = shape_derived((Shape){}, previous.rank, previous.sizes);
     layer->shape.sizes[0] = 1;
     if (self->shape.count > 0 && !layer_read_shape(layer, setup, "shape", &self->shape, 1, &layer->shape))
         return false;
@@ -53,7 +53,7 @@ static void forward(const Layer *layer, const Call *call) {
 
 static void backward(const Layer *layer, const Call *call) {
     Sink gradient = plain_sink(call->parameters[0].gradient, shape_channels(layer->shape));
-    gradient.addend = call->accumulate ? gradient.data : NULL;
+    gradient.addend = call->accumulate ? gradient.data : nullptr;
     copy_channels(call, call->output_gradient, 0, gradient, 0, shape_rows(layer->shape), gradient.channels);
 }
 

@@ -143,8 +143,9 @@ static bool list_windows(const Lists *lists, ExtractPooling *self, FrameWindow *
 static bool make_table(const Layer *layer, FrameWindow *table, size_t *bytes, Error *error) {
     ExtractPooling *self = layer->state;
     Lists lists = {layer, error};
-    bool made = read_lists(&lists) && list_windows(&lists, self, table) &&
-                list_frames(&lists, &self->job, table ? (int32_t *)(table + self->job.window_count) : NULL);
+    bool made =
+        read_lists(&lists) && list_windows(&lists, self, table) &&
+        list_frames(&lists, &self->job, table ? (int32_t *)(table + self->job.window_count) : nullptr);
     *bytes = (size_t)self->job.window_count * sizeof *table +
              (size_t)listed_frames(&lists, &self->job) * sizeof(int32_t);
     for (ListName name = 0; name < LISTS; name++)
@@ -175,7 +176,7 @@ static bool setup(Layer *layer, const Setup *setup) {
         .deviations = self->include_variance,
         .variance_floor = self->variance_floor,
     };
-    if (!make_table(layer, NULL, &layer->table_bytes, setup->error))
+    if (!make_table(layer, nullptr, &layer->table_bytes, setup->error))
         return false;
     if (pooled_features(&self->job) > MAX_TENSOR_VALUES)
         return FAIL_AT(setup->error, layer->section->place,

@@ -13,7 +13,7 @@ typedef struct {
 } KaldiNorm;
 
 /* The least mean square, as a share of the target's. */
-static const float SQUARE_FLOOR = 1e-6F;
+constexpr float SQUARE_FLOOR = 1e-6F;
 
 #define SHARED_OPTIONS                                                                                \
     INT_OPTION(KaldiNorm, block_dim, .fallback_help = "the last axis", .min = 1, .max = MAX_CHANNELS, \

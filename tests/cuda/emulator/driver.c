@@ -29,18 +29,17 @@ void driver_fail(const char *format, ...) {
     va_end(arguments);
 }
 
-const char *driver_failure(void) {
-    return *failure ? failure : NULL;
+const char *driver_failure() {
+    return *failure ? failure : nullptr;
 }
 
 static long setting(const char *variable, long usual) {
     const char *text = getenv(variable);
-    return text ? strtol(text, NULL, 10) : usual;
+    return text ? strtol(text, nullptr, 10) : usual;
 }
 
 /* With so few multiprocessors, small tensors are enough to make grid-stride loops go round. */
-const GpuFacts *driver_open(Error *error) {
-    (void)error;
+const GpuFacts *driver_open(Error *) {
     facts.architecture = (int)setting("NNC_EMULATED_ARCHITECTURE", 90);
     facts.multiprocessors = (int)setting("NNC_EMULATED_MULTIPROCESSORS", 2);
     facts.bytes = (size_t)setting("NNC_EMULATED_BYTES", 2L << 30);
@@ -54,14 +53,14 @@ static void forbid_in_capture(const char *what) {
 
 /* ---- Memory ---- */
 
-size_t driver_free_bytes(void) {
+size_t driver_free_bytes() {
     return facts.bytes - MIN(device_bytes_in_use(), facts.bytes);
 }
 
 void *driver_allocate(MemoryKind kind, size_t bytes) {
     forbid_in_capture("allocating");
     catch_signals();
-    return kind == MEMORY_DEVICE && bytes > driver_free_bytes() ? NULL : memory_allocate(kind, bytes);
+    return kind == MEMORY_DEVICE && bytes > driver_free_bytes() ? nullptr : memory_allocate(kind, bytes);
 }
 
 void driver_free(MemoryKind kind, void *memory) {
@@ -129,20 +128,20 @@ void driver_wait(Stream stream) {
 
 /* ---- Graphs ---- */
 
-void driver_begin_capture(void) {
+void driver_begin_capture() {
     forbid_in_capture("another capture");
     capture = allocate(1, sizeof *capture);
     capture->has_stream[STREAM_MAIN] = true;
 }
 
-void *driver_end_capture(void) {
+void *driver_end_capture() {
     Capture *graph = capture;
     if (!graph)
         fault("a capture ends that has not begun");
     for (Stream stream = 0; stream < STREAM_COUNT; stream++)
         if (graph->is_unjoined[stream])
             forbid_in_capture("ending with a stream that is not joined");
-    capture = NULL;
+    capture = nullptr;
     return graph;
 }
 

@@ -25,12 +25,12 @@ void fault(const char *format, ...) {
 }
 
 /* Kernels are compiled with checks that trap. */
-static void explain_signal(int number, siginfo_t *details, void *context) {
-    (void)context;
+static void explain_signal(int number, siginfo_t *details, void *) {
     if (number == SIGSEGV)
         explain_bad_access(details->si_addr);
     if (!running_kernel())
-        sigaction(number, &earlier_actions[number], NULL); /* the instruction fails again, and goes there */
+        sigaction(number, &earlier_actions[number],
+                  nullptr); /* the instruction fails again, and goes there */
     else if (number == SIGSEGV)
         fault("touches %p, which is not device memory", details->si_addr);
     else
@@ -38,10 +38,10 @@ static void explain_signal(int number, siginfo_t *details, void *context) {
                                : "an access is misaligned, or an array's index is out of range");
 }
 
-void catch_signals(void) {
+void catch_signals() {
     static const int SIGNALS[] = {SIGSEGV, SIGILL, SIGTRAP, SIGFPE};
     struct sigaction ours = {.sa_sigaction = explain_signal, .sa_flags = SA_SIGINFO}, found;
-    sigaction(SIGSEGV, NULL, &found);
+    sigaction(SIGSEGV, nullptr, &found);
     for (int index = 0; found.sa_sigaction != explain_signal && index < COUNT_OF(SIGNALS); index++) {
         struct sigaction replaced;
         sigaction(SIGNALS[index], &ours, &replaced);

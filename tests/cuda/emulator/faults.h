@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-__attribute__((noreturn)) PRINTF_LIKE(1) void fault(const char *format, ...);
+[[noreturn]] PRINTF_LIKE(1) void fault(const char *format, ...);
 
 /* Turns the signals that kernels and device memory cause into faults. cmocka undoes it for each test. */
-void catch_signals(void);
+void catch_signals();

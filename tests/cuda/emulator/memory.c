@@ -9,7 +9,8 @@
 #include <unistd.h>
 
 enum { ALIGNMENT = 256, GUARD_BYTES = 64 << 10, KINDS_OF_NAN = 14 };
-static const size_t SPACE_BYTES = (size_t)256 << 30, DECOY_BYTES = (size_t)1 << 32;
+constexpr size_t SPACE_BYTES = (size_t)256 << 30;
+constexpr size_t DECOY_BYTES = (size_t)1 << 32;
 
 /* The pages hold a margin, the data, and another margin up to the alignment. */
 typedef struct {
@@ -54,14 +55,14 @@ static void fill_with_nans(Allocation *allocation) {
 
 void *memory_allocate(MemoryKind kind, size_t bytes) {
     if (!space) {
-        space = map_closed(NULL, SPACE_BYTES + DECOY_BYTES);
+        space = map_closed(nullptr, SPACE_BYTES + DECOY_BYTES);
         space += -(uintptr_t)space % DECOY_BYTES;
         unused = space + DECOY_BYTES + GUARD_BYTES;
     }
     size_t aligned = (size_t)round_up((int64_t)bytes, ALIGNMENT);
     size_t page_bytes = (size_t)round_up((int64_t)aligned + ALIGNMENT, getpagesize());
     if (page_bytes + GUARD_BYTES > (size_t)(space + SPACE_BYTES - unused))
-        return NULL;
+        return nullptr;
     Allocation allocation = {kind, unused, unused + page_bytes - aligned, page_bytes, bytes};
     unused += page_bytes + GUARD_BYTES;
     set_open(&allocation, true);
@@ -78,7 +79,7 @@ static Allocation *allocation_near(const void *address) {
     for (Allocation *each = allocations; each < allocations + allocation_count; each++)
         if (lies_in(address, each->pages - GUARD_BYTES / 2, each->page_bytes + GUARD_BYTES))
             return each;
-    return NULL;
+    return nullptr;
 }
 
 void memory_free(MemoryKind kind, void *memory) {
@@ -89,7 +90,7 @@ void memory_free(MemoryKind kind, void *memory) {
     *allocation = allocations[--allocation_count];
 }
 
-size_t device_bytes_in_use(void) {
+size_t device_bytes_in_use() {
     size_t bytes = 0;
     for (Allocation *each = allocations; each < allocations + allocation_count; each++)
         bytes += each->kind == MEMORY_DEVICE ? each->bytes : 0;

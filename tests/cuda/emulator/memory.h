@@ -3,10 +3,10 @@
 
 #include "compute/device.h"
 
-/* Device memory starts as NaNs, whether read as bf16, f32 or f64. NULL if the host has not enough. */
+/* Device memory starts as NaNs, whether read as bf16, f32 or f64. Null if the host has not enough. */
 void *memory_allocate(MemoryKind kind, size_t bytes);
 void memory_free(MemoryKind kind, void *memory);
-size_t device_bytes_in_use(void);
+size_t device_bytes_in_use();
 
 /* A range that is not the host's must lie inside one allocation. */
 MemoryKind memory_kind(const void *memory, size_t bytes);

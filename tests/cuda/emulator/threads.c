@@ -33,19 +33,19 @@ static uint64_t arriving[WARP], arrived[WARP];
 
 /* ---- Fibers. Unlike swapcontext, the compiler's own jumps make no system call. ---- */
 
-__attribute__((noinline)) static void resume(Fiber *fiber) {
+[[gnu::noinline]] static void resume(Fiber *fiber) {
     current = fiber;
     __builtin_longjmp(fiber->registers, 1);
 }
 
-__attribute__((noinline)) static void switch_to(Fiber *fiber) {
+[[gnu::noinline]] static void switch_to(Fiber *fiber) {
     if (!__builtin_setjmp(current->registers))
         resume(fiber);
 }
 
-static void run_threads(void);
+static void run_threads();
 
-static void start_fiber(void) {
+static void start_fiber() {
     switch_to(&launcher);
     run_threads();
 }
@@ -89,10 +89,10 @@ static inline bool end_turn(const char *site, bool is_for_warp) {
     return next < BLOCK_THREADS || site != END;
 }
 
-static void run_threads(void) {
+static void run_threads() {
     for (;;) {
         ((const Kernel *)launch->kernel)->run_thread(launch->arguments);
-        waiting[turn] = NULL;
+        waiting[turn] = nullptr;
         if (!end_turn(END, false))
             switch_to(&launcher);
         else if (waiting[turn])
@@ -137,9 +137,9 @@ void run_grid(const Launch *given) {
     for (unsigned block = 0; block < gridDim.x; block++)
         run_block(launch->kernel, descends ? gridDim.x - 1 - block : block);
     descends = !descends;
-    launch = NULL;
+    launch = nullptr;
 }
 
-const char *running_kernel(void) {
-    return launch ? launch->name : NULL;
+const char *running_kernel() {
+    return launch ? launch->name : nullptr;
 }

@@ -16,8 +16,8 @@ extern Coordinate threadIdx, blockIdx, gridDim;
 
 /* Every other call takes blocks, warps and lanes in descending order. */
 void run_grid(const Launch *given);
-/* NULL outside run_grid. */
-const char *running_kernel(void);
+/* Null outside run_grid. */
+const char *running_kernel();
 
 /* All threads of the block, or of the warp, must come to the same site. */
 void meet_block(const char *site);

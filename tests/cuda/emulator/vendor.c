@@ -3,15 +3,14 @@
 
 #include "cuda/emulator/faults.h"
 
-bool vendor_open(Error *error) {
-    (void)error;
+bool vendor_open(Error *) {
     return true;
 }
 
 #define REFUSING(plan, shape)         \
     void *plan(const void *(shape)) { \
         (void)(shape);                \
-        return NULL;                  \
+        return nullptr;               \
     }
 
 #define NEVER_RUN(run)                                             \

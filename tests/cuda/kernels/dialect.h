@@ -12,7 +12,6 @@
 #define FORMULA static inline
 #define OUT_OF_LINE static __attribute__((noinline, unused))
 #define UNROLL
-#define ALIGNED(bytes) _Alignas(bytes)
 #define __device__
 
 /* Each file has a section of its own for shared memory, and the linker tells where that lies. */
@@ -52,8 +51,8 @@ FORMULA uint32_t bf16_pair(float low, float high) {
     ({                                                                                      \
         union {                                                                             \
             uint64_t bits;                                                                  \
-            __typeof__(+(given)) typed;                                                     \
-        } shuffled = {0};                                                                   \
+            typeof(+(given)) typed;                                                         \
+        } shuffled = {};                                                                    \
         shuffled.typed = (given);                                                           \
         unsigned shuffled_lane = (unsigned)(from) % WARP;                                   \
         shuffled.bits = meet_warp(SITE("the shuffle"), mask, shuffled.bits)[shuffled_lane]; \
@@ -89,7 +88,7 @@ FORMULA int __clz(unsigned bits) {
 #define ATOMIC(place, given, result)                                                        \
     ({                                                                                      \
         __auto_type atomic_place = (place);                                                 \
-        __typeof__(+*atomic_place) atomic_given = (given), atomic_old = *atomic_place;      \
+        typeof(+*atomic_place) atomic_given = (given), atomic_old = *atomic_place;          \
         (void)(atomic_old % 2); /* floats do not compile: their sums depend on the order */ \
         *atomic_place = (result);                                                           \
         atomic_old;                                                                         \

@@ -20,8 +20,8 @@ void driver_free(MemoryKind kind, void *memory) {
     free(memory);
 }
 
-size_t driver_free_bytes(void) {
-    return driver_open(NULL)->bytes;
+size_t driver_free_bytes() {
+    return driver_open(nullptr)->bytes;
 }
 
 void driver_fail(const char *format, ...) {
@@ -53,7 +53,7 @@ NOTHING(void *, vendor_plan_product(const void *product))
 IGNORED(vendor_multiply(void *plan, Stream stream, const Operand *operands))
 /* clang-format on */
 
-size_t workspace_bytes(void) {
+size_t workspace_bytes() {
     return (size_t)1 << 30;
 }
 

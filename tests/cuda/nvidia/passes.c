@@ -9,7 +9,7 @@ void queue_passes(const char *path, Device *device) {
     Error error;
     Config *config = config_load(path, &error);
     assert_succeeds(config, error);
-    Model *model = model_create(config, NULL, device, &error);
+    Model *model = model_create(config, nullptr, device, &error);
     assert_succeeds(model, error);
     TrainSettings settings;
     assert_succeeds(train_settings_read(model->config->sections, &settings, &error), error);

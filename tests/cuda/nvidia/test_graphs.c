@@ -24,13 +24,12 @@ static int offered, refused;
 Descriptor count_graph(Graph *graph) __asm__("__wrap_graph_plan");
 Descriptor count_graph(Graph *graph) {
     *(graph_count_offers(graph, H100) > 0 ? &offered : &refused) += 1;
-    return NULL;
+    return nullptr;
 }
 
-static void every_cfg_gets_engines(void **state) {
-    (void)state;
+static void every_cfg_gets_engines(void **) {
     glob_t found;
-    assert_int_equal(glob("cfg/*.cfg", 0, NULL, &found), 0);
+    assert_int_equal(glob("cfg/*.cfg", 0, nullptr, &found), 0);
     for (ElementType precision = TYPE_F32; precision <= TYPE_BF16; precision++) {
         Device *device = setup_open((Setup){"cuda", 1, .precision = precision});
         offered = 0;
@@ -47,8 +46,7 @@ static void every_cfg_gets_engines(void **state) {
     globfree(&found);
 }
 
-static void a_convolution_with_a_wrong_output_gets_none(void **state) {
-    (void)state;
+static void a_convolution_with_a_wrong_output_gets_none(void **) {
     Slide slide = {.inputs = 16, .outputs = 16, .taps = 3, .stride = 1, .dilation = 1, .padding = 1};
     for (FilterTensor result = 0; result < FILTER_TENSORS; result++) {
         Filtering shape = {32, 64, 64, 1, {slide, slide}, TYPE_BF16, result};
@@ -60,8 +58,7 @@ static void a_convolution_with_a_wrong_output_gets_none(void **state) {
     }
 }
 
-static void attention_of_any_length_and_grouping_gets_engines(void **state) {
-    (void)state;
+static void attention_of_any_length_and_grouping_gets_engines(void **) {
     const PackedAttention shapes[] = {
         {32, 197, 197, 3, 3, 64},
         {4, 65, 65, 4, 4, 32, .causal = true},
@@ -79,8 +76,7 @@ static void attention_of_any_length_and_grouping_gets_engines(void **state) {
     }
 }
 
-static void attention_without_its_last_node_gets_none(void **state) {
-    (void)state;
+static void attention_without_its_last_node_gets_none(void **) {
     for (int variant = 0; variant < 4; variant++) {
         PackedAttention shape = {4,     256, 256, 4, 4, 64, .causal = variant / 2, .backward = variant % 2,
                                  0.125F};
@@ -92,7 +88,7 @@ static void attention_without_its_last_node_gets_none(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     /* cuDNN's fused engines ask for the driver's library. The toolkit's stub has the same name inside. */
     if (!dlopen("libcuda.so.1", RTLD_NOW))
         dlopen(DRIVER_STUB, RTLD_NOW);
@@ -102,5 +98,5 @@ int main(void) {
         cmocka_unit_test(attention_of_any_length_and_grouping_gets_engines),
         cmocka_unit_test(attention_without_its_last_node_gets_none),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }
