@@ -201,7 +201,9 @@ def main() -> None:
     runner.add_argument("--peer", type=Path, required=True, help="the script that times PyTorch on a cfg")
     runner.add_argument("--python", default=sys.executable, help="a Python with PyTorch and ONNX Runtime")
     runner.add_argument("--nnc", type=Path, default=ROOT / "nnc", help="default: this checkout's")
-    runner.add_argument("--jobs", type=job_names, default=",".join(CPU_JOBS), help="default: %(default)s; also cuda")
+    runner.add_argument(
+        "--jobs", type=job_names, default=",".join(CPU_JOBS), help="default: %(default)s; also cuda"
+    )
     runner.add_argument("--modes", default="eager,channels_last,compile", help="default: %(default)s")
     runner.add_argument("--seconds", type=float, default=3, help="for each measurement; default: 3")
     runner.add_argument("--rounds", type=count, default=1, help="turns that each side gets; default: 1")

@@ -66,12 +66,9 @@ static float first_result(float alpha) {
     return c[0];
 }
 
-static void an_unproven_gpu_checks_once_and_falls_back(void **) {
+static void a_plan_is_checked_once_and_a_wrong_one_falls_back(void **) {
     device = setup_open(cuda_setup());
     unsetenv("NNC_CUDA_CHECK");
-    GpuFacts unproven = *gpu_of(device)->facts;
-    unproven.architecture = 86;
-    gpu_of(device)->facts = &unproven;
     record_notices();
 
     behaviour = RIGHT;
@@ -105,7 +102,7 @@ static void a_demanded_check_fails_on_a_wrong_plan(void **) {
 int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_a_right_plan_agrees),
-        cmocka_unit_test(an_unproven_gpu_checks_once_and_falls_back),
+        cmocka_unit_test(a_plan_is_checked_once_and_a_wrong_one_falls_back),
         cmocka_unit_test(a_demanded_check_fails_on_a_wrong_plan),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);

@@ -150,6 +150,8 @@ static void damaged_idx_files_are_refused(void **) {
     assert_dataset_refused("damaged", "truncated");
     FILE *file = fopen(write_gzip(name, IDX_IMAGES, sizeof IDX_IMAGES - 1), "r+be");
     assert_dataset_refused("damaged", "labels file is missing");
+    if (!file)
+        FAIL_TEST("cannot open %s", name);
     fseek(file, -8, SEEK_END);
     fputs("CRC!", file);
     fclose(file);

@@ -5,7 +5,7 @@
 
 typedef uint64_t FloatMode;
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 
 #include <xmmintrin.h>
 
@@ -23,7 +23,7 @@ static inline void processor_pause() {
     _mm_pause();
 }
 
-#elif defined(__aarch64__)
+#elifdef __aarch64__
 
 enum { FLUSH_DENORMALS = 1 << 24 }; /* FPCR's FZ */
 

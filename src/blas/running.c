@@ -8,7 +8,7 @@
 #include <strings.h>
 
 /* In the order of cpu_instruction_sets. */
-#if defined(__x86_64__)
+#ifdef __x86_64__
 extern const Backend cpu_basics_generic, cpu_basics_avx2, cpu_basics_avx512;
 static const Backend *const backends[] = {&cpu_basics_generic, &cpu_basics_avx2, &cpu_basics_avx512};
 #else

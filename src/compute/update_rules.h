@@ -105,7 +105,7 @@ FORMULA void update_lane(UpdateRule rule, const Update *update, int64_t at, Upda
 
 /* Runs `statement` with a constant `rule`, so that each rule gets a loop of its own. */
 #define WITH_RULE(chosen, statement)                \
-    switch (chosen) {                               \
+    switch ((UpdateRule)(chosen)) {                 \
         RULE_CASE(UPDATE_SGD, statement)            \
         RULE_CASE(UPDATE_ADAM, statement)           \
         RULE_CASE(UPDATE_AMSGRAD, statement)        \

@@ -78,9 +78,9 @@ static bool parse_numbers(const Option *option, const char *value, Numbers *numb
     char *copy = format_text("%s", value);
     bool valid = true;
     numbers->count = 0;
-    for (char *rest = copy; valid && rest && *rest;)
+    for (char *rest = copy; valid && rest && *rest; numbers->count += valid)
         valid = numbers->count < MAX_NUMBERS &&
-                parse_number(option, strsep(&rest, ","), &numbers->items[numbers->count++]);
+                parse_number(option, strsep(&rest, ","), &numbers->items[numbers->count]);
     free(copy);
     return valid;
 }

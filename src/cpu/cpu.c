@@ -11,7 +11,7 @@
 /* Every name that may cap the instruction set, narrowest first, whichever processor this is. */
 static const char *const caps[] = {"generic", "neon", "avx2", "avx512"};
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 
 extern const Backend cpu_backend_generic, cpu_backend_avx2, cpu_backend_avx512;
 static const Backend *const backends[] = {&cpu_backend_generic, &cpu_backend_avx2, &cpu_backend_avx512};

@@ -1,7 +1,7 @@
 /* Apart from cpu.c, so that a program that uses only blas.h links without OpenBLAS. */
 #include "cpu/cpu.h"
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 
 const char *const *cpu_instruction_sets() {
     static const char *const lists[][4] = {{"generic"}, {"generic", "avx2"}, {"generic", "avx2", "avx512"}};

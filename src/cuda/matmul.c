@@ -38,6 +38,7 @@ static void take_batch_axis(Axes *axes, Product *product) {
     longest->size = 1;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): one level for each axis */
 static void multiply_along(Device *device, Product product, const MatmulAxis *axes, int count, const float *a,
                            const float *b, float *c) {
     if (count == 0) {

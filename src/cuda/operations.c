@@ -4,9 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* On this architecture `make gpu-check` has held the libraries against the plain kernels. */
-enum { PROVEN_ARCHITECTURE = 90 };
-
 typedef struct {
     const Operation *operation;
     void *shape, *plan;
@@ -22,13 +19,12 @@ static void report_fallback(const Operation *operation) {
     notice("NVIDIA's library cannot do a %s of this net, so a slower kernel of nnc's does", operation->name);
 }
 
+/* No plan is taken on trust, since `make gpu-check` has not yet passed on any GPU. */
 static void *make_plan(Device *device, const Operation *operation, const void *shape,
                        const Operand *operands) {
     void *plan = operation->plan(shape);
-    bool insists = getenv("NNC_CUDA_CHECK");
-    bool checks = insists || gpu_of(device)->facts->architecture != PROVEN_ARCHITECTURE;
-    if (plan && checks && !plan_agrees(device, operation, plan, shape, operands)) {
-        if (insists)
+    if (plan && !plan_agrees(device, operation, plan, shape, operands)) {
+        if (getenv("NNC_CUDA_CHECK"))
             driver_fail("NVIDIA's %s differs from nnc's", operation->name);
         plan = nullptr;
     }

@@ -88,7 +88,7 @@ static bool read_header(gzFile file, Npy *array, Error *error) {
 static bool read_items(gzFile file, const Npy *array, Error *error) {
     size_t bytes = (size_t)(npy_sample_count(array) * array->sizes[0] * array->item_bytes);
     /* Reading on to the end makes zlib verify its checksum. */
-    bool complete = gzfread(array->memory, 1, bytes, file) == bytes && (gzgetc)(file) < 0;
+    bool complete = gzfread(array->memory, 1, bytes, file) == bytes && gzfread(&(char){}, 1, 1, file) == 0;
     int status = Z_OK;
     gzerror(file, &status);
     return (complete && status == Z_OK) ||

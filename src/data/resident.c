@@ -122,7 +122,8 @@ static bool ship_samples(Resident *resident, const ResidentSetup *setup, Error *
         for (end++; end < count && shelves[end + 1].offset - start <= SHIPMENT_BYTES;)
             end++;
         size_t bytes = (size_t)(shelves[end].offset - start);
-        if (!(shipped = pages_reserve(&portion.bytes, bytes, "decoded samples", error)))
+        shipped = pages_reserve(&portion.bytes, bytes, "decoded samples", error);
+        if (!shipped)
             break;
         pool_run(resident->device->pool, end - portion.first, load_sample, &portion);
         device_send(resident->device,

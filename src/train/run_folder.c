@@ -187,7 +187,8 @@ static bool row_is_within(const char *line, int64_t step) {
 }
 
 bool run_folder_rewind_log(RunFolder *folder, int64_t step, Error *error) {
-    rewind(folder->log);
+    if (fseek(folder->log, 0, SEEK_SET) != 0)
+        return FAIL(error, "cannot read %s: %s", folder->metrics, strerror(errno));
     char *line = nullptr;
     size_t capacity = 0;
     off_t kept = 0;
@@ -196,7 +197,8 @@ bool run_folder_rewind_log(RunFolder *folder, int64_t step, Error *error) {
            row_is_within(line, step))
         kept += length;
     free(line);
-    if (ftruncate(fileno(folder->log), kept) != 0 || fseek(folder->log, 0, SEEK_END) != 0)
+    if (ferror(folder->log) || ftruncate(fileno(folder->log), kept) != 0 ||
+        fseek(folder->log, 0, SEEK_END) != 0)
         return FAIL(error, "cannot write %s: %s", folder->metrics, strerror(errno));
     return true;
 }

@@ -9,17 +9,17 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(ISA_avx512)
+#ifdef ISA_avx512
 #include <immintrin.h>
 #define LANES 16
 #define REGISTERS 32
 #define NATIVE(operation) _mm512_##operation##_ps
-#elif defined(ISA_avx2)
+#elifdef ISA_avx2
 #include <immintrin.h>
 #define LANES 8
 #define REGISTERS 16
 #define NATIVE(operation) _mm256_##operation##_ps
-#elif defined(ISA_neon)
+#elifdef ISA_neon
 #include <arm_neon.h>
 #define LANES 4
 #define REGISTERS 32
@@ -79,9 +79,9 @@ ALWAYS_INLINE void lane_store(float *to, lane value) {
 ALWAYS_INLINE lane lane_load_first(const float *from, int64_t count) {
     if (count >= LANES)
         return lane_load(from);
-#if defined(ISA_avx512)
+#ifdef ISA_avx512
     return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
-#elif defined(ISA_avx2)
+#elifdef ISA_avx2
     return _mm256_maskload_ps(from, (__m256i)(lane_indices() < (int)count));
 #else
     lane value = {};
@@ -97,9 +97,9 @@ ALWAYS_INLINE void lane_store_first(float *to, lane value, int64_t count) {
         lane_store(to, value);
         return;
     }
-#if defined(ISA_avx512)
+#ifdef ISA_avx512
     _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), value);
-#elif defined(ISA_avx2)
+#elifdef ISA_avx2
     _mm256_maskstore_ps(to, (__m256i)(lane_indices() < (int)count), value);
 #else
     UNROLL
@@ -111,7 +111,7 @@ ALWAYS_INLINE void lane_store_first(float *to, lane value, int64_t count) {
 
 /* Stores past the caches, to an aligned address. The pool's locked instructions complete such stores. */
 ALWAYS_INLINE void lane_store_past_cache(float *to, lane value) {
-#if defined(NATIVE)
+#ifdef NATIVE
     NATIVE(stream)(to, value);
 #else
     lane_store(to, value);
@@ -119,7 +119,7 @@ ALWAYS_INLINE void lane_store_past_cache(float *to, lane value) {
 }
 
 ALWAYS_INLINE int_lane lane_load_shorts(const uint16_t *from, int64_t count) {
-#if defined(ISA_avx512)
+#ifdef ISA_avx512
     __mmask16 mask = count >= LANES ? 0xffff : (__mmask16)((1U << count) - 1);
     return (int_lane)_mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(mask, from));
 #else
@@ -128,7 +128,7 @@ ALWAYS_INLINE int_lane lane_load_shorts(const uint16_t *from, int64_t count) {
         shorts = *(const short_lane *)from;
     else
         memcpy(&shorts, from, (size_t)count * sizeof *from);
-#if defined(ISA_avx2)
+#ifdef ISA_avx2
     return (int_lane)_mm256_cvtepu16_epi32((__m128i)shorts);
 #else
     return __builtin_convertvector(shorts, int_lane);
@@ -137,7 +137,7 @@ ALWAYS_INLINE int_lane lane_load_shorts(const uint16_t *from, int64_t count) {
 }
 
 ALWAYS_INLINE void lane_store_shorts(uint16_t *to, int_lane value, int64_t count) {
-#if defined(ISA_avx2)
+#ifdef ISA_avx2
     short_lane shorts = (short_lane)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)value),
                                                      _mm256_extracti128_si256((__m256i)value, 1));
 #else
@@ -151,7 +151,7 @@ ALWAYS_INLINE void lane_store_shorts(uint16_t *to, int_lane value, int64_t count
 
 /* `mask` is the result of a comparison. */
 ALWAYS_INLINE lane lane_select(int_lane mask, lane then, lane otherwise) {
-#if defined(ISA_avx2)
+#ifdef ISA_avx2
     return _mm256_blendv_ps(otherwise, then, (lane)mask);
 #else
     return (lane)((mask & (int_lane)then) | (~mask & (int_lane)otherwise));
@@ -160,7 +160,7 @@ ALWAYS_INLINE lane lane_select(int_lane mask, lane then, lane otherwise) {
 
 /* With a NaN on either side, it gives `no`. */
 ALWAYS_INLINE lane lane_if_at_most(lane x, lane bound, lane yes, lane no) {
-#if defined(ISA_avx512)
+#ifdef ISA_avx512
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(x, bound, _CMP_LE_OQ), no, yes);
 #else
     return lane_select(x <= bound, yes, no);
@@ -173,9 +173,9 @@ ALWAYS_INLINE lane lane_if_positive(lane x, lane then, lane otherwise) {
 
 /* A NaN in `x` comes through both of these, so a diverged net cannot look healthy. */
 ALWAYS_INLINE lane lane_max(lane bound, lane x) {
-#if defined(NATIVE)
+#ifdef NATIVE
     return NATIVE(max)(bound, x);
-#elif defined(ISA_neon)
+#elifdef ISA_neon
     return vmaxq_f32(bound, x);
 #else
     return lane_select(bound > x, bound, x);
@@ -183,9 +183,9 @@ ALWAYS_INLINE lane lane_max(lane bound, lane x) {
 }
 
 ALWAYS_INLINE lane lane_min(lane bound, lane x) {
-#if defined(NATIVE)
+#ifdef NATIVE
     return NATIVE(min)(bound, x);
-#elif defined(ISA_neon)
+#elifdef ISA_neon
     return vminq_f32(bound, x);
 #else
     return lane_select(bound < x, bound, x);
@@ -193,9 +193,9 @@ ALWAYS_INLINE lane lane_min(lane bound, lane x) {
 }
 
 ALWAYS_INLINE lane lane_sqrt(lane x) {
-#if defined(NATIVE)
+#ifdef NATIVE
     return NATIVE(sqrt)(x);
-#elif defined(ISA_neon)
+#elifdef ISA_neon
     return vsqrtq_f32(x);
 #else
     for (int index = 0; index < LANES; index++)
@@ -276,9 +276,9 @@ ALWAYS_INLINE void lane_transpose(lane rows[LANES]) {
 
 /* Rounds all of `first` and then all of `second`. */
 ALWAYS_INLINE lane lane_pair_neighbours(lane first, lane second) {
-#if defined(ISA_avx512)
+#ifdef ISA_avx512
     return (lane)_mm512_cvtne2ps_pbh(second, first);
-#elif defined(ISA_neon)
+#elifdef ISA_neon
     lane pairs;
     __asm__(".arch armv8.2-a+bf16\n bfcvtn %0.4h, %1.4s\n bfcvtn2 %0.8h, %2.4s"
             : "=&w"(pairs)
@@ -298,7 +298,7 @@ ALWAYS_INLINE lane lane_pair_neighbours(lane first, lane second) {
 
 /* Each word gets one value from `low` and one from `high`. */
 ALWAYS_INLINE lane lane_pair(lane low, lane high) {
-#if defined(ISA_avx512)
+#ifdef ISA_avx512
     int_lane order = lane_indices() * 0x10001 + (LANES << 16); /* halves i and LANES + i */
     return (lane)_mm512_permutexvar_epi16((__m512i)order, (__m512i)lane_pair_neighbours(low, high));
 #else
@@ -308,9 +308,9 @@ ALWAYS_INLINE lane lane_pair(lane low, lane high) {
 }
 
 ALWAYS_INLINE lane lane_add_pair_products(lane sum, lane one, lane other) {
-#if defined(ISA_avx512)
+#ifdef ISA_avx512
     return _mm512_dpbf16_ps(sum, (__m512bh)one, (__m512bh)other);
-#elif defined(ISA_neon)
+#elifdef ISA_neon
     __asm__(".arch armv8.2-a+bf16\n bfdot %0.4s, %1.8h, %2.8h" : "+w"(sum) : "w"(one), "w"(other));
     return sum;
 #else

@@ -17,9 +17,10 @@ bool cudnn_open(Error *error) {
     if (cudnnGetVersion() < OLDEST_VERSION)
         return FAIL(error, "cuDNN is version %zu, and nnc needs %d", cudnnGetVersion(), OLDEST_VERSION);
     cudnnStatus_t status = CUDNN_STATUS_SUCCESS;
-    for (Stream stream = 0; stream <= STREAM_SIDE && !status; stream++)
-        if (!handles[stream] && !(status = cudnnCreate(&handles[stream])))
-            status = cudnnSetStream(handles[stream], stream_handle(stream));
+    for (Stream stream = 0; stream <= STREAM_SIDE && !status; stream++) {
+        status = handles[stream] ? status : cudnnCreate(&handles[stream]);
+        status = status ? status : cudnnSetStream(handles[stream], stream_handle(stream));
+    }
     return !status || FAIL(error, "cuDNN does not start: %s", cudnnGetErrorString(status));
 }
 

@@ -8,7 +8,8 @@
 enum { MAX_BINS = 1 << 16 };
 
 typedef struct {
-    int type, bins;
+    BinKind type;
+    int bins;
     float min, max, rate;
     const char *edges, *from;
     Histogram job;

@@ -16,7 +16,7 @@ static const char H100[] =
     "\"maxGridSize\":[2147483647,65535,65535],\"regsPerBlock\":65536,\"maxRegistersPerSM\":65536,"
     "\"maxSharedMemoryPerBlock\":49152,\"maxSharedMemoryPerBlockOptin\":232448,"
     "\"reservedSharedMemoryPerBlock\":1024,\"l2CacheSize\":52428800,\"totalGlobalMem\":85017493504,"
-    "\"smClockRateKHz\":1980000,\"memClockRateKHz\":2619000}";
+    "\"smClockRateKHz\":1980000,\"memClockRateKHz\":2619000,\"memoryBusWidth\":5120}";
 
 static int offered, refused;
 
