@@ -7,11 +7,6 @@ CFLAGS ?= -O3 -g1
 PKG_CONFIG ?= pkg-config
 CLANG_TIDY ?= clang-tidy-22
 
-COMPILER_VERSION := $(firstword $(subst ., ,$(shell $(CC) -dumpversion)))
-ifneq ($(shell test "$(COMPILER_VERSION)" -ge 16 2>/dev/null && echo new),new)
-$(error nnc is C23 and needs GCC 16, but $(CC) is version $(COMPILER_VERSION); name another with CC=)
-endif
-
 MACHINE := $(shell $(CC) -dumpmachine)
 ISAS := generic $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)
 ISA_FLAGS_avx2 := -mavx2 -mfma -mprfchw
@@ -41,16 +36,20 @@ TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 $(PROGRAM): $(CLI_OBJECTS) $(BUILD)/libnnc.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
+compiler:
+	@version=$$($(CC) -dumpversion); [ "$${version%%.*}" -ge 16 ] || \
+	    { echo "nnc is C23 and needs GCC 16, but $(CC) is version $$version; name another with CC=" >&2; exit 1; }
+
 include src/cuda/cuda.mk
 include tests/cuda/cuda.mk
 
-$(BUILD)/%.o: %.c
+$(BUILD)/%.o: %.c | compiler
 	@mkdir -p $(@D)
 	$(COMPILE)
 
 # The kernels are one source, compiled once for each instruction set.
 define KERNEL_RULE
-$(BUILD)/$(1)/%.o: %.c
+$(BUILD)/$(1)/%.o: %.c | compiler
 	@mkdir -p $$(@D)
 	$$(COMPILE) $(call isa_flags,$(1))
 endef
@@ -84,5 +83,5 @@ tidy/%: %
 clean:
 	rm -rf $(BUILD) $(PROGRAM)
 
-.PHONY: test all docs tidy clean
+.PHONY: compiler test all docs tidy clean
 -include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(CLI_OBJECTS) $(TEST_SUPPORT) $(TESTS:=.o))

@@ -131,7 +131,10 @@ static const char *remedy(const Option *option, const char *value, Suggestion *s
         return "; write it without a point";
     if (option->max == 0 && text_to_number(value, &number) && number > INT_MAX)
         return ", which is too large";
-    for (int i = 0; option->kind == OPTION_CHOICE && option->choices[i]; i++)
+    /* The message lists the choices, and of just two the closer in spelling is a poor guess: 'gpu' is not
+     * 'cpu'. */
+    bool has_many = option->kind == OPTION_CHOICE && option->choices[1] && option->choices[2];
+    for (int i = 0; has_many && option->choices[i]; i++)
         suggestion_offer(suggestion, option->choices[i]);
     return suggestion_text(suggestion);
 }

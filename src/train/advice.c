@@ -1,6 +1,7 @@
 #include "train/advice.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { FEW_VALIDATION_SAMPLES = 20 };
 
@@ -28,11 +29,26 @@ static void advise_on_validation(const Run *run) {
             count);
 }
 
+/* Darknet's default activation is logistic, which is easily left in place on the last layer. */
+static void advise_on_scores(const Model *model) {
+    for (int index = 1; index < net_layer_count(model->net); index++) {
+        const char *before = net_layer_report(model->net, index - 1).type;
+        const Section *section = &model->config->sections[index];
+        bool has_default = strcmp(before, "connected") == 0 || strcmp(before, "convolutional") == 0;
+        if (has_default && !section_find(section, "activation") &&
+            strcmp(net_layer_report(model->net, index).type, "softmax") == 0)
+            notice("%s:%d: this [%s] is logistic by default, which keeps [softmax] from ever being sure; add "
+                   "activation=linear",
+                   section->place.file, section->place.line, before);
+    }
+}
+
 void advise_on(const Run *run) {
     const TrainSettings *settings = &run->stepper.settings;
     train_settings_report_idle(&run->model->config->sections[0], settings);
     advise_on_classes(run->dataset);
     advise_on_validation(run);
+    advise_on_scores(run->model);
     if (settings->epochs > settings->max_batches)
         notice("batch=%d is more than the %d training samples, so %d epochs are only %d steps; lower it, or "
                "give max_batches",

@@ -147,6 +147,15 @@ test_resuming_keeps_a_better_model() {
     expect_equal "$(jq -sc 'map(.step)' run/metrics.jsonl)" '[5,10,15,20,25,30]'
 }
 
+test_a_logistic_before_the_softmax_gets_a_notice() {
+    printf '%s\n' '[net]' batch=4 max_batches=1 '[connected]' output=classes '[softmax]' >plain.cfg
+    run_ok "$NNC" train plain.cfg "$DATA" --out run
+    expect_stderr "plain.cfg:4: this [connected] is logistic by default"
+    sed -i 's/output=classes/&\nactivation=linear/' plain.cfg
+    run_ok "$NNC" train plain.cfg "$DATA" --out linear
+    expect_not_stderr logistic
+}
+
 test_resuming_notices_what_changed() {
     refused "no run to resume" --out run --resume
     expect_no_file run

@@ -1,6 +1,5 @@
 #include "cuda/nvidia/nvidia.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,20 +9,6 @@ enum { OLDEST_ARCHITECTURE = 75, FIRST_WITH_EARLY_LAUNCH = 90 };
 static GpuFacts facts;
 static cudaStream_t streams[STREAM_COUNT];
 static cudaEvent_t event;
-static char failure[256];
-
-void driver_fail(const char *format, ...) {
-    if (*failure)
-        return;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(failure, sizeof failure, format, arguments);
-    va_end(arguments);
-}
-
-const char *driver_failure() {
-    return *failure ? failure : nullptr;
-}
 
 static bool succeeds(cudaError_t status, const char *what) {
     if (status != cudaSuccess)
@@ -55,7 +40,7 @@ static bool find_gpu(Error *error) {
         return FAIL(error, "the %s is sm_%d, and nnc needs sm_%d", gpu.name, architecture,
                     OLDEST_ARCHITECTURE);
     if (!create_streams())
-        return FAIL(error, "the %s cannot be used: %s", gpu.name, failure);
+        return FAIL(error, "the %s cannot be used: %s", gpu.name, driver_failure());
     facts = (GpuFacts){.architecture = architecture, gpu.multiProcessorCount, gpu.totalGlobalMem};
     snprintf(facts.name, sizeof facts.name, "%s", gpu.name);
     return true;
@@ -110,7 +95,7 @@ void driver_launch(Stream stream, const Launch *launch) {
         .attrs = &early,
         .numAttrs = waits_by_itself(launch->kernel),
     };
-    if (!*failure)
+    if (!driver_failure())
         succeeds(cudaLaunchKernelExC(&config, launch->kernel, (void *[]){(void *)launch->arguments}),
                  launch->name);
 }
@@ -142,7 +127,7 @@ void *driver_end_capture() {
     cudaGraphExec_t executable = nullptr;
     if (!succeeds(cudaStreamEndCapture(streams[STREAM_MAIN], &graph), "recording"))
         return nullptr;
-    bool made = !*failure &&
+    bool made = !driver_failure() &&
                 succeeds(cudaGraphInstantiate(&executable, graph, cudaGraphInstantiateFlagUseNodePriority),
                          "making a graph");
     succeeds(cudaGraphDestroy(graph), "making a graph");

@@ -4,7 +4,6 @@
 #include "cuda/emulator/queues.h"
 #include "cuda/kernels/shared.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -18,20 +17,6 @@ typedef struct {
 
 static GpuFacts facts = {"emulated GPU"};
 static Capture *capture;
-static char failure[256];
-
-void driver_fail(const char *format, ...) {
-    if (*failure)
-        return;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(failure, sizeof failure, format, arguments);
-    va_end(arguments);
-}
-
-const char *driver_failure() {
-    return *failure ? failure : nullptr;
-}
 
 static long setting(const char *variable, long usual) {
     const char *text = getenv(variable);
@@ -88,7 +73,7 @@ void driver_launch(Stream stream, const Launch *launch) {
     if (launch->blocks < 1 || launch->threads != BLOCK_THREADS || launch->bytes > MAX_ARGUMENT_BYTES)
         fault("%s has %d blocks of %d threads, and %zu bytes of arguments", launch->name, launch->blocks,
               launch->threads, launch->bytes);
-    if (!*failure)
+    if (!driver_failure())
         submit((Work){WORK_LAUNCH, stream, *launch});
 }
 

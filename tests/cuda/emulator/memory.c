@@ -143,12 +143,11 @@ static bool is_host_pointer(char *word) {
            mincore(word - (uintptr_t)word % (uintptr_t)getpagesize(), 1, &is_resident) == 0;
 }
 
-/* The low half is kept, since it may be a number, next to padding in which half a pointer was left. */
 void hide_host_pointers(void *arguments, size_t bytes) {
     char **words = arguments;
     for (size_t index = 0; space && index < bytes / sizeof *words; index++)
         if (is_host_pointer(words[index]))
-            words[index] = space + (uintptr_t)words[index] % DECOY_BYTES;
+            words[index] = space + DECOY_BYTES / 2;
 }
 
 void explain_bad_access(const void *address) {

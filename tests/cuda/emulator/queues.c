@@ -59,6 +59,8 @@ static Queue *next_to_run(Queue *wanted) {
 static void run(const Work *work) {
     switch (work->kind) {
     case WORK_LAUNCH:
+        /* Half a stale pointer in the padding would make the field beside it look like one. */
+        ((const Kernel *)work->launch.kernel)->clear_padding((void *)work->launch.arguments);
         hide_host_pointers((void *)work->launch.arguments, work->launch.bytes);
         run_grid(&work->launch);
         check_margins(work->launch.name);

@@ -5,6 +5,7 @@
 
 typedef struct {
     void (*run_thread)(const void *arguments);
+    void (*clear_padding)(void *arguments);
     char *shared_memory, *shared_memory_end;
 } Kernel;
 

@@ -23,14 +23,17 @@
 extern char SECTION_EDGE(__start_, SHARED_SECTION)[] __attribute__((weak));
 extern char SECTION_EDGE(__stop_, SHARED_SECTION)[] __attribute__((weak));
 
-#define KERNEL(name, Arguments, arguments)                                                               \
-    typedef Arguments name##_arguments;                                                                  \
-    FORMULA void name##_body(const Arguments *);                                                         \
-    static void name##_thread(const void *given) {                                                       \
-        name##_body(given);                                                                              \
-    }                                                                                                    \
-    static const Kernel name[] = {                                                                       \
-        {name##_thread, SECTION_EDGE(__start_, SHARED_SECTION), SECTION_EDGE(__stop_, SHARED_SECTION)}}; \
+#define KERNEL(name, Arguments, arguments)                                                              \
+    typedef Arguments name##_arguments;                                                                 \
+    FORMULA void name##_body(const Arguments *);                                                        \
+    static void name##_thread(const void *given) {                                                      \
+        name##_body(given);                                                                             \
+    }                                                                                                   \
+    static void name##_clear(void *given) {                                                             \
+        __builtin_clear_padding((Arguments *)given);                                                    \
+    }                                                                                                   \
+    static const Kernel name[] = {{name##_thread, name##_clear, SECTION_EDGE(__start_, SHARED_SECTION), \
+                                   SECTION_EDGE(__stop_, SHARED_SECTION)}};                             \
     FORMULA void name##_body(const Arguments *arguments)
 
 FORMULA uint32_t bf16_pair(float low, float high) {

@@ -24,10 +24,6 @@ size_t driver_free_bytes() {
     return driver_open(nullptr)->bytes;
 }
 
-void driver_fail(const char *format, ...) {
-    abort();
-}
-
 #define IGNORED(call) \
     void call {       \
     }
@@ -42,11 +38,10 @@ IGNORED(driver_clear(Stream stream, void *memory, size_t bytes))
 IGNORED(driver_copy(Stream stream, void *to, const void *from, size_t bytes))
 IGNORED(driver_order(Stream later, Stream earlier))
 IGNORED(driver_wait(Stream stream))
-IGNORED(driver_begin_capture(void))
-NOTHING(void *, driver_end_capture(void))
+IGNORED(driver_begin_capture())
+NOTHING(void *, driver_end_capture())
 IGNORED(driver_replay(void *graph))
 IGNORED(driver_forget(void *graph))
-NOTHING(const char *, driver_failure(void))
 NOTHING(cudaStream_t, stream_handle(Stream stream))
 NOTHING(void *, workspace_of(Stream stream))
 NOTHING(void *, vendor_plan_product(const void *product))
