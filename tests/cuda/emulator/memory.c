@@ -55,8 +55,7 @@ static void fill_with_nans(Allocation *allocation) {
 
 void *memory_allocate(MemoryKind kind, size_t bytes) {
     if (!space) {
-        space = map_closed(nullptr, SPACE_BYTES + DECOY_BYTES);
-        space += -(uintptr_t)space % DECOY_BYTES;
+        space = map_closed(nullptr, SPACE_BYTES);
         unused = space + DECOY_BYTES + GUARD_BYTES;
     }
     size_t aligned = (size_t)round_up((int64_t)bytes, ALIGNMENT);
